@@ -1,0 +1,1 @@
+//! Keyway's Kubernetes types.

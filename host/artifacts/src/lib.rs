@@ -1,0 +1,1 @@
+//! Downloads, checked and cached by content.

@@ -1,0 +1,1 @@
+//! Keyway's Cluster API controllers.

@@ -1,0 +1,1 @@
+//! Takes one machine through its steps.

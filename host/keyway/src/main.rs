@@ -1,0 +1,2 @@
+//! Turns Linux machines that answer SSH into Kubernetes nodes.
+fn main() {}

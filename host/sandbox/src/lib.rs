@@ -1,0 +1,1 @@
+//! Runs plugins as WebAssembly components, within limits.

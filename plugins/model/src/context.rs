@@ -1,0 +1,63 @@
+//! What a plugin is told in each call.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Request;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Context {
+    pub request: Request,
+    /// This plugin's own settings: an object that fits its schema.
+    pub settings: Value,
+    pub facts: Facts,
+    pub progress: Progress,
+    /// The plugins' exports, by role, or by name for a step. During `resolve` it holds those
+    /// resolved so far, in the order distribution, runtime, os, steps, repository.
+    pub exports: BTreeMap<String, Value>,
+    /// The ids of artifacts that are OCI image archives, for the runtime to import.
+    pub image_archives: Vec<String>,
+}
+
+/// How far Keyway had come with this machine when it connected.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// The machine has our ledger, so it has passed the checks once.
+    pub claimed: bool,
+    /// The bootstrap data has been started.
+    pub bootstrapped: bool,
+}
+
+/// What Keyway saw on the machine when it connected.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Facts {
+    pub hostname: String,
+    pub machine_id: String,
+    /// In Go's terms: `amd64`, `arm64`. An unknown one is as `uname -m` gives it.
+    pub arch: String,
+    /// As `uname -m` gives it.
+    pub machine: String,
+    /// As `uname -r` gives it.
+    pub kernel: String,
+    pub os_release: BTreeMap<String, String>,
+    pub cpus: u32,
+    pub memory_bytes: u64,
+    /// Free space below /var/lib.
+    pub free_disk_bytes: u64,
+    /// 1 (hybrid too) or 2.
+    pub cgroup_version: u8,
+    pub selinux: bool,
+    /// The IP addresses of all interfaces.
+    pub addresses: Vec<String>,
+    /// TCP ports that something listens on.
+    pub listening_ports: Vec<u16>,
+    /// The machine's clock less Keyway's.
+    pub clock_offset_seconds: i64,
+    /// Paths that the ledger lists as placed by Keyway.
+    pub managed_paths: Vec<String>,
+}

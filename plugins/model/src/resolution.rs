@@ -1,0 +1,46 @@
+//! What a plugin needs for a request.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The answer to `resolve`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Resolution {
+    pub artifacts: Vec<Artifact>,
+    /// The container images that the node will need, as full references.
+    pub images: Vec<String>,
+    /// For the other plugins. Keyway passes it on unread.
+    pub exports: serde_json::Value,
+    /// Environment variables for the commands of the bootstrap data.
+    pub bootstrap_environment: BTreeMap<String, String>,
+}
+
+/// A file that Keyway downloads, checks and brings to the machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Artifact {
+    /// What `install` and an operator's overrides call it.
+    pub id: String,
+    pub version: String,
+    /// At the publisher's site.
+    pub url: String,
+    /// Its path on an operator's mirror, if that differs from the path in `url`.
+    pub mirror_path: Option<String>,
+    /// Other addresses, by zone.
+    pub zones: BTreeMap<String, String>,
+    pub sha256: Option<String>,
+    /// The name of the checksum file beside it, where `{file}` is the artifact's own name.
+    pub checksum_file: Option<String>,
+    /// Set if it is a tar archive, plain or gzipped, whose members are to be placed.
+    pub archive: Option<Archive>,
+}
+
+/// Keyway unpacks archives itself, so a machine needs no tar and gets only what is used.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Archive {
+    /// The regular files wanted, with no leading `./`. Empty means all.
+    pub members: Vec<String>,
+}
