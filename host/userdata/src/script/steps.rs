@@ -1,0 +1,183 @@
+//! Each action as calls to the functions in `shell/`.
+
+use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, Unit, User, Write};
+use crate::program::title;
+use crate::quote::{call, print, word};
+
+/// Lines that carry out `action`, and end the script if it cannot be done.
+pub fn for_action(action: &Action) -> Vec<String> {
+    let commands = match action {
+        Action::Write(file) => write(file),
+        Action::Folder(folder) => {
+            vec![call(
+                "put_folder",
+                [&folder.path, &octal(folder.mode), &folder.owner.argument()],
+            )]
+        }
+        Action::Link(link) => {
+            let kind = if link.hard { "hard" } else { "symbolic" };
+            let put = call(
+                "put_link",
+                [&link.path, &link.target, kind, &link.owner.argument()],
+            );
+            keep_if_unit(&link.path, put)
+        }
+        Action::Run(commands) => vec![
+            feed(&commands.script, &call("put_script", [commands.name])),
+            call(
+                &format!("run_script {}", word(commands.name)),
+                &commands.interpreter,
+            ),
+        ],
+        Action::Group(group) => add_group(group),
+        Action::User(user) => add_user(user),
+        Action::Mount(mount) => {
+            let device = escape_for_fstab(&mount.device);
+            let arguments = [&mount.device, &mount.folder, &device, &fstab_tail(mount)];
+            vec![call("add_mount", arguments)]
+        }
+        Action::Hostname(name) => vec![call("change_hostname", [name])],
+        Action::Timezone(zone) => vec![call("set_timezone", [zone])],
+        Action::TrustCertificates(certificates) => trust(certificates),
+        Action::Ntp(ntp) => vec![set_up_ntp(ntp)],
+        Action::Unit(unit) => vec![set_up_unit(unit)],
+        Action::Start(units) => vec![call("start_units", units)],
+    };
+    let failure = call("fail", [format!("cannot {}", title(action))]);
+    commands
+        .iter()
+        .map(|command| format!("{command} || {failure}"))
+        .collect()
+}
+
+/// A line of fstab, less its device.
+pub fn fstab_tail(mount: &Mount) -> String {
+    let [kind, options, dump, pass] = mount.rest.each_ref().map(|field| escape_for_fstab(field));
+    let folder = escape_for_fstab(&mount.folder);
+    format!("\t{folder}\t{kind}\t{options},comment=cloudconfig\t{dump}\t{pass}\n")
+}
+
+fn escape_for_fstab(field: &str) -> String {
+    field
+        .replace('\\', r"\134")
+        .replace(' ', r"\040")
+        .replace('\t', r"\011")
+}
+
+fn feed(input: &[u8], command: &str) -> String {
+    format!("{} | {command}", print(input))
+}
+
+/// With five digits, `chmod` clears a folder's set-ID bits too.
+fn octal(mode: Option<u32>) -> String {
+    mode.map(|mode| format!("{mode:05o}")).unwrap_or_default()
+}
+
+fn write(file: &Write) -> Vec<String> {
+    let how = match file.existing {
+        Existing::Overwrite => "overwrite",
+        Existing::Append => "append",
+        Existing::Replace | Existing::Fail => "replace",
+    };
+    let function = match file.guard {
+        None => "put_file",
+        Some(Guard::Sshd) => "put_sshd_file",
+        Some(Guard::Sudo) => "put_sudoers_file",
+    };
+    let owner = file.owner.argument();
+    let parents_owner = if file.owns_parents {
+        owner.as_str()
+    } else {
+        ""
+    };
+    let put = call(
+        function,
+        [&file.path, how, &octal(file.mode), &owner, parents_owner],
+    );
+    keep_if_unit(&file.path, feed(&file.content, &put))
+}
+
+/// Undoing restarts units, so it has to restore their files itself, first.
+fn keep_if_unit(path: &str, put: String) -> Vec<String> {
+    if !path.starts_with("/etc/systemd/system/") {
+        return vec![put];
+    }
+    vec![call("keep_unit_file", [path]), put, call("seal", [path])]
+}
+
+fn add_group(group: &Group) -> Vec<String> {
+    let add = call("add_group", [&group.name].into_iter().chain(&group.options));
+    let joins = group
+        .members
+        .iter()
+        .map(|member| call("join_group", [member, &group.name]));
+    [add].into_iter().chain(joins).collect()
+}
+
+fn add_user(user: &User) -> Vec<String> {
+    let name = user.name.as_str();
+    let first = [name, user.home.as_deref().unwrap_or_default()];
+    let options = user.options.iter().map(String::as_str);
+    let mut commands = vec![call("add_user", first.into_iter().chain(options))];
+    commands.extend(
+        user.joins
+            .iter()
+            .map(|group| call("join_group", [name, group])),
+    );
+    for password in &user.passwords {
+        let function = if password.only_if_new {
+            "set_first_password"
+        } else {
+            "set_password"
+        };
+        let arguments = [name, &password.text].into_iter();
+        commands.push(call(
+            function,
+            arguments.chain(password.hashed.then_some("--encrypted")),
+        ));
+    }
+    commands.extend(user.lock.then(|| call("lock_password", [name])));
+    commands.extend(user.keys.iter().map(|key| call("add_key", [name, key])));
+    commands
+}
+
+fn trust(certificates: &[String]) -> Vec<String> {
+    let put = |(index, certificate): (usize, &String)| {
+        feed(
+            certificate.as_bytes(),
+            &format!("put_certificate {}", index + 1),
+        )
+    };
+    let mut commands = vec!["open_trust_store".to_owned()];
+    commands.extend(certificates.iter().enumerate().map(put));
+    commands.push("refresh_trust_store".to_owned());
+    commands
+}
+
+fn set_up_ntp(ntp: &Ntp) -> String {
+    let client = ntp.client.as_deref().unwrap_or_default();
+    call(
+        "set_up_ntp",
+        [client, &ntp.servers.join(" "), &ntp.pools.join(" ")],
+    )
+}
+
+fn set_up_unit(unit: &Unit) -> String {
+    let verbs = [
+        (unit.masked == Some(false), "unmask"),
+        (unit.masked == Some(true), "stop"),
+        (
+            unit.masked != Some(true) && unit.enabled == Some(true),
+            "enable",
+        ),
+        (
+            unit.masked != Some(true) && unit.enabled == Some(false),
+            "disable",
+        ),
+        (unit.masked != Some(true) && unit.changed, "refresh"),
+    ];
+    let verbs = verbs
+        .into_iter()
+        .filter_map(|(wanted, verb)| wanted.then_some(verb));
+    call("set_up_unit", [unit.name.as_str()].into_iter().chain(verbs))
+}
