@@ -1,1 +1,48 @@
-//! Keyway's Kubernetes types.
+//! Keyway's Kubernetes kinds, and the little that it reads of Cluster API's.
+//!
+//! As in Kubernetes' own types, an empty string, a zero or an empty list means "not set".
+
+mod auth;
+pub mod capi;
+mod cluster;
+mod downloads;
+mod host;
+mod instance;
+mod machine;
+pub mod names;
+mod plugin;
+mod registry;
+mod rules;
+mod shared;
+
+pub use auth::{Auth, Bastion, Login};
+pub use cluster::{
+    ClusterTemplate, Endpoint, FailureDomain, Firewall, KKCluster, KKClusterSpec, KKClusterStatus,
+    KKClusterTemplate, KKClusterTemplateSpec, LoadBalancer, Nodes, Proxy,
+};
+pub use downloads::{Checksum, Component, Override, S3};
+pub use host::{Claim, ClaimState, Host, HostPhase, InlineHost, KKHost, KKHostSpec, KKHostStatus};
+pub use instance::{InstanceState, KKInstance, KKInstanceSpec, KKInstanceStatus};
+pub use machine::{
+    ContainerManager, KKMachine, KKMachineSpec, KKMachineStatus, KKMachineTemplate,
+    KKMachineTemplateSpec, KKMachineTemplateStatus, MachineAddress, MachineTemplate, NodeInfo,
+    PackageSource, Repository,
+};
+pub use plugin::{Grants, OciSource, PluginEntry, PluginStatus, Step};
+pub use registry::{Registry, RegistryAuth};
+pub use shared::{Initialization, Sensitive, TemplateMetadata};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The definitions of all six kinds.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![
+        KKCluster::crd(),
+        KKClusterTemplate::crd(),
+        KKHost::crd(),
+        KKMachine::crd(),
+        KKMachineTemplate::crd(),
+        KKInstance::crd(),
+    ]
+}
