@@ -1,0 +1,91 @@
+//! The measured speed of a link, and what follows from it for the chunks of an upload.
+
+use std::time::Duration;
+
+const MIN_CHUNK: usize = 128 << 10;
+/// A chunk costs the machine three processes, and holds up the commands behind it.
+const MAX_CHUNK: usize = 4 << 20;
+const CHUNK_TIME: f64 = 0.04;
+/// About this many of the latest bytes make up a speed. It exceeds SSH's window of 2 MiB,
+/// which accepts bytes at once whatever the link.
+const MEMORY: f64 = (8 << 20) as f64;
+/// Above this, unpacking on the machine would be the bottleneck. In bytes a second.
+const FAST_LINK: f64 = 20e6;
+
+/// A speed that favours the latest measurements.
+#[derive(Default)]
+pub(super) struct Speed {
+    bytes: f64,
+    seconds: f64,
+}
+
+impl Speed {
+    pub fn record(&mut self, bytes: usize, took: Duration) {
+        let kept = (-(bytes as f64) / MEMORY).exp();
+        self.bytes = self.bytes * kept + bytes as f64;
+        self.seconds = self.seconds * kept + took.as_secs_f64();
+    }
+
+    /// Endless until something is measured.
+    fn per_second(&self) -> f64 {
+        if self.seconds > 0.0 {
+            self.bytes / self.seconds
+        } else {
+            f64::INFINITY
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    speed: Speed,
+    total: usize,
+}
+
+impl Link {
+    pub fn record(&mut self, bytes: usize, took: Duration) {
+        self.speed.record(bytes, took);
+        self.total = self.total.saturating_add(bytes);
+    }
+
+    /// Grows slowly, since every link seems fast until the window is full.
+    pub fn chunk_size(&self) -> usize {
+        let by_time = (self.speed.per_second() * CHUNK_TIME) as usize;
+        by_time.min(self.total / 4).clamp(MIN_CHUNK, MAX_CHUNK)
+    }
+
+    pub fn is_slower_than(&self, compression: &Speed) -> bool {
+        self.speed.per_second() < FAST_LINK.min(compression.per_second() / 2.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn link(bytes_a_second: f64) -> Link {
+        let mut link = Link::default();
+        for _ in 0..100 {
+            let size = link.chunk_size();
+            link.record(size, Duration::from_secs_f64(size as f64 / bytes_a_second));
+        }
+        link
+    }
+
+    #[test]
+    fn chunks_are_small_until_a_link_has_proved_fast() {
+        assert_eq!(Link::default().chunk_size(), MIN_CHUNK);
+        assert_eq!(link(1e6).chunk_size(), MIN_CHUNK);
+        assert_eq!(link(1e9).chunk_size(), MAX_CHUNK);
+    }
+
+    #[test]
+    fn only_a_link_that_is_slower_than_compressing_is_worth_it() {
+        let mut starved = Speed::default();
+        starved.record(1_000_000, Duration::from_secs(1));
+        assert!(link(5e6).is_slower_than(&Speed::default()));
+        assert!(!link(5e6).is_slower_than(&starved));
+        assert!(!link(1e8).is_slower_than(&Speed::default()));
+        assert!(!Link::default().is_slower_than(&Speed::default()));
+    }
+}

@@ -1,0 +1,270 @@
+#!/bin/sh
+# The program that runs as root on the machine for as long as the connection lasts.
+# usage: NONCE($0) SALT PARENT_FOLDER LEASE_SECONDS
+#
+# `serve` reads requests: lines of the nonce and a call to a function below. All that has
+# something to say writes a line to descriptor 5, and `report` alone writes to the channel.
+# Descriptor 8 is the lock. The files of request N are N.* in a private folder.
+# Lines that are comments, and indentation, are removed before this is sent.
+
+nonce=$0
+# The nonce shows in process lists, so it cannot delimit the output of commands by itself.
+marker=$0$1
+folder=$2/keyway-shell.$$
+lease=$3
+
+# Copies exactly $1 bytes of the requests.
+take() {
+    exec dd bs=65536 iflag=fullblock,count_bytes count="$1" status=none 8>&-
+}
+
+# receive ID FILE LENGTH FILTER: appends the payload that follows the request to a file.
+# The payload is consumed whatever happens, or it would be read as requests.
+receive() {
+    if [ -e "$1.unwritten" ]; then
+        (take "$3") >/dev/null
+    elif ! take "$3" | {
+        exec 8>&-
+        { $4 >>"$2"; } 2>"$1.err" || {
+            cat >/dev/null
+            false
+        }
+    }; then
+        true >"$1.unwritten"
+        rm -f -- "$2"
+        echo "unwritten $1" >&5
+    fi
+}
+
+# Copies its input until that ends, the file size limit is met, or the watchdog steps in.
+# The rest is thrown away, so that the writer neither blocks nor dies.
+copy() {
+    exec 6<&0 5>&- 7>&-
+    cat <&6 &
+    echo "$!" >"$1"
+    wait "$!"
+    result=$?
+    true >"$1"
+    [ "$result" = 0 ] && return
+    [ "$result" -gt 128 ] || true >"$id.cut"
+    setsid cat <&6 >/dev/null &
+}
+
+# Becomes the command: NAME=VALUE... -- PROGRAM ARGUMENT...
+become() {
+    read -r pid _ </proc/self/stat
+    echo "$pid" >"$id.pid" || exit 125
+    # Only now: whoever came too early to see the pid has left one of these signs.
+    if [ -e "$id.killed" ] || [ ! -s open ]; then exit 143; fi
+    [ ! -e "$id.in" ] || exec <"$id.in"
+    cd / || exit 125
+    unset OLDPWD
+    umask 022
+    while [ "$1" != -- ]; do
+        export "${1?}"
+        shift
+    done
+    shift
+    exec "$@"
+}
+
+# job ID MAX_OUTPUT NAME=VALUE... -- PROGRAM ARGUMENT...: one command of a chain.
+job() {
+    id=$1 max=$2 killed=0 cut=0 status=
+    shift 2
+    if [ "$failed" ] || [ -e "$id.skip" ]; then
+        failed=1
+        echo "skipped $id" >&5
+        return
+    fi
+    if [ ! -e "$id.unwritten" ]; then
+        echo "started $id" >&5
+        {
+            {
+                (
+                    exec 2>&7 5>&- 7>&-
+                    become "$@"
+                )
+                echo "$?" >"$id.status"
+                # Children that ignored the signal must not outlive the command.
+                [ ! -e "$id.killed" ] || kill_group KILL "$id.pid"
+                true >"$id.pid"
+            } | {
+                trap '' XFSZ
+                ulimit -f "$((max / 512 + 1))"
+                copy "$id.out-reader" >"$id.out"
+            }
+        } 7>&1 | copy "$id.err-reader" | tail -c "$((max + 1))" >"$id.err" || cut=1
+        read -r status <"$id.status"
+        true >"$id.status"
+    fi
+    [ ! -e "$id.cut" ] || cut=1
+    if [ -e "$id.killed" ]; then
+        killed=1
+        [ "$status" != 0 ] || status=143
+    fi
+    [ "$status" = 0 ] || failed=1
+    echo "reply $id ${status:-125} $killed $cut" >&5
+}
+
+# Starts the subshell of a chain, which must not keep the lock alive.
+chain() {
+    exec </dev/null 8>&-
+    failed=
+}
+
+# kill_group SIGNAL PID_FILE. The process comes first, as it may not lead its group yet.
+kill_group() {
+    read -r pid <"$2" || return
+    [ -s "${2%.pid}.status" ] || kill -s "$1" "$pid"
+    kill -s "$1" -- "-$pid"
+}
+
+# signal SIGNAL ID
+signal() {
+    true >"$2.skip"
+    true >"$2.killed"
+    kill_group "$1" "$2.pid"
+}
+
+# skip ID SKIPPED_ID...
+skip() {
+    request=$1
+    shift
+    for id; do true >"$id.skip"; done
+    echo "reply $request 0 0 0" >&5
+}
+
+# try_lock FILE TRIES SECONDS_EACH: gives 1 if another holds the lock, and more for an error.
+try_lock() {
+    [ "$locked" != "$1" ] || return 0
+    if [ "$locked" ]; then
+        echo "this shell holds $locked already" >&2
+        return 2
+    fi
+    [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}" || return 2
+    command exec 8>>"$1" || return 2
+    tries=$2
+    until flock -w "$3" 8; do
+        result=$? tries=$((tries - 1))
+        if [ "$result" != 1 ] || [ "$tries" = 0 ]; then return "$result"; fi
+        echo >lease
+    done
+    locked=$1
+}
+
+# lock ID FILE TRIES SECONDS_EACH: holds up all later requests, which may rely on the lock.
+lock() {
+    try_lock "$2" "$3" "$4" 2>"$1.err"
+    echo "reply $1 $? 0 0" >&5
+}
+
+kill_jobs() {
+    true >open
+    for file in ./*.pid; do kill_group KILL "$file"; done
+}
+
+# Jobs that are dying may still add a file.
+remove_folder() {
+    rm -rf "$folder" || rm -rf "$folder" || rm -rf "$folder"
+}
+
+# A reader that sleeps after its command has ended has read all, and waits for a daemon.
+release_readers() {
+    for file in ./*-reader; do
+        [ -s "${file%.*}.status" ] && read -r pid <"$file" &&
+            read -r _ _ state _ <"/proc/$pid/stat" && [ "$state" = S ] && kill "$pid"
+    done
+}
+
+# When packets just vanish, nothing else would end the jobs and free the lock for hours.
+watchdog() {
+    idle=0 age=0
+    while sleep 1 && [ -s open ]; do
+        release_readers
+        idle=$((idle + 1)) age=$((age + 1))
+        [ ! -s lease ] || idle=0
+        true >lease
+        if [ "$idle" -ge "$lease" ]; then
+            kill_jobs
+            kill -s KILL "$server"
+            remove_folder
+            echo quit >&5
+        elif [ "$((age % 5))" = 0 ]; then
+            echo alive >&5
+        fi
+    done
+}
+
+serve() {
+    exec 5>&1 >/dev/null
+    read -r server _ </proc/self/stat
+    watchdog </dev/null &
+    trap 'kill_jobs; echo quit >&5' EXIT
+    trap exit HUP PIPE TERM
+    locked=
+    while read -r tag line && [ "$tag" = "$nonce" ]; do
+        echo >lease
+        eval "$line"
+        # Makes the shell forget the jobs that have ended.
+        jobs
+    done
+    exit
+}
+
+say() {
+    printf '%s%s\n' "$marker" "$*"
+}
+
+report() {
+    set --
+    while read -r event id rest && [ "$event" != quit ]; do
+        say "$event" "$id" "$rest"
+        if [ "$event" = reply ]; then
+            for stream in out err; do
+                [ ! -s "$id.$stream" ] || cat "$id.$stream"
+                say end
+            done
+        elif [ "$event" != skipped ]; then
+            continue
+        fi
+        # Emptying a file needs no process, so files are removed only now and then.
+        for file in "$id".*; do
+            [ ! -s "$file" ] || true >"$file"
+            set -- "$@" "$file"
+        done
+        if [ "$#" -gt 200 ]; then
+            rm -f -- "$@"
+            set --
+        fi
+    done
+}
+
+unfit() {
+    say unfit "$1"
+    exit 1
+}
+
+exec 2>/dev/null
+umask 077
+HOME=~root
+export HOME USER=root LOGNAME=root
+for tool in cat dd flock setsid sha256sum sleep tail; do
+    command -v "$tool" >/dev/null || unfit "$tool is missing"
+done
+# shellcheck disable=SC2034 # Requests name it, as a command may bring a PATH of its own.
+setsid=$(command -v setsid)
+echo ab | { (take 1) >/dev/null && read -r rest && [ "$rest" = b ]; } ||
+    unfit "dd cannot read an exact number of bytes"
+# A shell that was killed outright has left its folder behind.
+for old in "${folder%.*}".*; do
+    if [ -d "$old" ] && { [ "$old" = "$folder" ] || [ ! -d "/proc/${old##*.}" ]; }; then
+        rm -rf "$old"
+    fi
+done
+{ mkdir "$folder" && cd "$folder" && echo >open; } || unfit "cannot write in $2"
+if command -v gzip >/dev/null; then say gzip; fi
+trap : HUP PIPE TERM
+serve | report
+remove_folder
+say closed

@@ -1,0 +1,153 @@
+//! The text that we send to the machine. `program.sh` is the other side.
+
+use std::time::Duration;
+
+use super::Command;
+
+pub(super) type Id = u64;
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What ends the markers of the opening: sudo starts, sudo asks, the root shell reads.
+pub(crate) const SUDO_STARTS: &str = ":S";
+pub(crate) const SUDO_ASKS: &str = ":P";
+pub(crate) const READY: &str = ":R";
+/// The command that sudo is asked to run begins with this.
+pub(crate) const SUDO_COMMAND: &str = "/usr/bin/env -i";
+
+/// The random words that set our lines apart from all else on one channel.
+#[derive(Clone)]
+pub(crate) struct Nonce {
+    pub word: String,
+    salt: String,
+}
+
+impl Nonce {
+    pub fn new() -> Self {
+        Self {
+            word: format!("keyway{:016x}", rand::random::<u64>()),
+            salt: format!("{:032x}", rand::random::<u128>()),
+        }
+    }
+
+    /// What precedes each line of the replies.
+    pub(super) fn marker(&self) -> String {
+        format!("{}{}", self.word, self.salt)
+    }
+
+    /// The command for the login shell. Its quoted parts hold no single quote, backslash, `!` or
+    /// newline, so that it means the same to fish and tcsh.
+    pub fn opening(&self, with_password: bool) -> String {
+        let ask = match with_password {
+            true => format!(r#"-S -p "$0{SUDO_ASKS}""#),
+            false => "-n".to_owned(),
+        };
+        let become_root = format!(
+            r#"export LC_ALL=C; [ -t 0 ] && stty raw -echo -iexten; set -- {SUDO_COMMAND} LC_ALL=C PATH={PATH} /bin/sh -c "$1" "$0"; [ "$(id -u)" = 0 ] && exec "$@"; echo "$0{SUDO_STARTS}" >&2; exec sudo {ask} -- "$@""#
+        );
+        format!(
+            "exec /bin/sh -c '{become_root}' {} '{}'",
+            self.word,
+            loader()
+        )
+    }
+
+    /// The line that the loader evaluates.
+    pub(super) fn program(&self, parent_folder: &str, lease: Duration) -> String {
+        format!(
+            "nl=${{IFS#??}}; set -- {} {} {}; eval {}\n",
+            self.salt,
+            quote(parent_folder),
+            lease.as_secs(),
+            quote(&compact(include_str!("program.sh")))
+        )
+    }
+
+    /// A request.
+    pub(super) fn line(&self, call: &str) -> Vec<u8> {
+        format!("{} {call}\n", self.word).into_bytes()
+    }
+}
+
+/// Reads one line and runs it. On a terminal, bash's `read` would take more than that line.
+pub(super) fn loader() -> String {
+    format!(
+        r#"load() {{ echo "$0{READY}"; read -r line && eval "$line"; }}; if [ -t 0 ]; then stty raw -echo -iexten; cat | load; else load; fi"#
+    )
+}
+
+/// A script without its comments and indentation.
+pub(super) fn compact(script: &str) -> String {
+    let lines = script.lines().map(str::trim_start);
+    let code: Vec<_> = lines
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect();
+    code.join("\n")
+}
+
+/// One shell word on one line: a newline travels as the variable `nl`.
+pub(super) fn quote(text: &str) -> String {
+    format!(
+        "'{}'",
+        text.replace('\'', r"'\''").replace('\n', r#"'"$nl"'"#)
+    )
+}
+
+/// Runs commands in the background, one after another.
+pub(super) fn chain<'a>(commands: impl IntoIterator<Item = (Id, &'a Command)>) -> String {
+    let mut call = "(chain".to_owned();
+    for (id, command) in commands {
+        call += &format!("; job {id} {}", command.max_output);
+        for (name, value) in &command.env {
+            call += &format!(" {name}={}", quote(value));
+        }
+        call += r#" -- "$setsid" --"#;
+        for argument in &command.argv {
+            call += &format!(" {}", quote(argument));
+        }
+    }
+    call + ") &"
+}
+
+/// Announces `length` bytes for the end of a file.
+pub(super) fn receive(id: Id, file: &str, length: usize, gzipped: bool) -> String {
+    let filter = if gzipped { "'gzip -d'" } else { "cat" };
+    format!("receive {id} {} {length} {filter}", quote(file))
+}
+
+/// Waits in steps of a second at most, between which the machine renews its lease.
+pub(super) fn lock(id: Id, path: &str, wait: Duration) -> String {
+    let tries = u32::try_from(wait.as_secs())
+        .unwrap_or(u32::MAX)
+        .saturating_add(1);
+    let each = (wait / tries).as_secs_f32().min(1.0);
+    format!("lock {id} {} {tries} {each:.3}", quote(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_opening_avoids_all_that_login_shells_read_differently() {
+        for with_password in [false, true] {
+            let nonce = Nonce::new();
+            let opening = nonce.opening(with_password);
+            assert_eq!(opening.matches('\'').count(), 4);
+            assert!(!opening.contains(['\\', '!', '\n']));
+            // sudo quotes the command when it refuses, which must not look like a marker.
+            assert!(!opening.contains(&format!("{}:", nonce.word)));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_quoted_word_is_one_line(text in "(?s).*") {
+            prop_assert!(!quote(&text).contains('\n'));
+        }
+    }
+}
