@@ -44,8 +44,15 @@ impl client::Handler for Verifier {
     ) -> Result<bool, Self::Error> {
         Ok(self
             .pins
-            .verify(self.presented.get_or_init(|| key.clone()))
+            .verify(self.presented.get_or_init(|| copy(key)))
             .is_ok())
+    }
+}
+
+fn copy(key: &PublicKeyOrCertificate) -> PublicKeyOrCertificate {
+    match key {
+        PublicKeyOrCertificate::PublicKey { key, .. } => key.clone().into(),
+        PublicKeyOrCertificate::Certificate(certificate) => certificate.clone().into(),
     }
 }
 
@@ -74,11 +81,13 @@ pub(super) async fn dial(
                     format!("no answer within {:?}", target.timeout),
                 ))
             });
-        let Some(host_key) = presented.get().cloned() else {
+        let Some(host_key) = presented.get().map(copy) else {
             let error = result
                 .err()
                 .unwrap_or_else(|| unreachable(target, "it showed no host key"));
-            return Err(mismatch.unwrap_or(error));
+            // Having no other type of key confirms a mismatch. Being unreachable does not.
+            let no_other_key = matches!(error, Error::NoCommonAlgorithm { .. });
+            return Err(mismatch.filter(|_| no_other_key).unwrap_or(error));
         };
         let Err(error) = pins.verify(&host_key) else {
             return Ok(Connection {
@@ -191,24 +200,17 @@ fn config(key_types: &[Algorithm], certificates: bool) -> Arc<Config> {
             .iter()
             .filter(|name| **name != cipher::AES_256_GCM),
     );
-    Arc::new(Config {
-        preferred: Preferred {
-            kex: kex.into(),
-            cipher: cipher.into(),
-            key: key_types.to_vec().into(),
-            host_key_certificates: if certificates {
-                key_types.to_vec()
-            } else {
-                Vec::new()
-            }
-            .into(),
-            ..Preferred::DEFAULT
-        },
-        gex: GexParams::new(2048, 3072, 8192).unwrap_or_default(),
-        keepalive_interval: Some(Duration::from_secs(7)),
-        keepalive_max: 3,
-        // Keepalives cannot notice a socket that takes no more bytes.
-        inactivity_timeout: Some(Duration::from_secs(40)),
-        ..Config::default()
-    })
+    let mut config = Config::default();
+    config.preferred.kex = kex.into();
+    config.preferred.cipher = cipher.into();
+    config.preferred.key = key_types.to_vec().into();
+    if certificates {
+        config.preferred.host_key_certificates = config.preferred.key.clone();
+    }
+    config.gex = GexParams::new(2048, 3072, 8192).unwrap_or_default();
+    config.keepalive_interval = Some(Duration::from_secs(7));
+    config.keepalive_max = 3;
+    // Keepalives cannot notice a socket that takes no more bytes.
+    config.inactivity_timeout = Some(Duration::from_secs(40));
+    Arc::new(config)
 }
