@@ -5,6 +5,9 @@ use crate::{Error, decode};
 /// The mode of a file that names none.
 pub const DEFAULT_MODE: u32 = 0o644;
 
+/// Where the data's units go.
+pub const UNIT_FOLDER: &str = "/etc/systemd/system";
+
 pub enum Action {
     Write(Write),
     Folder(Folder),
@@ -168,6 +171,12 @@ impl Group {
     }
 }
 
+/// Makes those of `groups` that are given by name, if they are missing.
+pub fn groups_named<'a>(groups: impl Iterator<Item = &'a String>) -> impl Iterator<Item = Action> {
+    let names = groups.filter(|group| group.parse::<u32>().is_err());
+    names.cloned().map(Group::named).map(Action::Group)
+}
+
 #[derive(Default)]
 pub struct User {
     pub name: String,
@@ -189,6 +198,17 @@ impl User {
             value
                 .into_iter()
                 .flat_map(|value| [option.to_owned(), value]),
+        );
+    }
+
+    pub fn create_home(&mut self, create: bool) {
+        self.switch(
+            if create {
+                "--create-home"
+            } else {
+                "--no-create-home"
+            },
+            true,
         );
     }
 
@@ -229,8 +249,6 @@ pub struct Unit {
     pub name: String,
     pub enabled: Option<bool>,
     pub masked: Option<bool>,
-    /// Whether the data writes the unit's file.
-    pub defined: bool,
     /// Whether the data writes its file or a drop-in, so that it must restart if it runs.
     pub changed: bool,
 }

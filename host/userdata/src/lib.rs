@@ -9,6 +9,7 @@ mod cloud_config;
 mod decode;
 mod error;
 mod field;
+mod ignition;
 mod jinja;
 mod limits;
 mod program;
@@ -71,8 +72,9 @@ pub async fn compile(data: &[u8], machine: &Machine, fetch: &dyn Fetch) -> Resul
         cloud_config::read(&document, &mut budget, &mut problems)?
     } else if document.starts_with(b"#!") {
         vec![Action::Run(Commands::from_script(&document)?)]
+    } else if document.starts_with(b"{") {
+        ignition::read(&document, fetch, &mut budget, &mut problems).await?
     } else {
-        let _ = fetch;
         return Err(Error::UnknownFormat);
     };
     access::protect(&mut actions, &machine.login_user, &mut problems);

@@ -15,13 +15,13 @@ pub enum Limit {
     Content,
     /// Levels of lists and maps.
     Nesting,
-    /// Values in one document.
+    /// Values in a document and all that it includes.
     Values,
     /// Levels of Ignition configurations that include each other.
     IncludeDepth,
     /// Included Ignition configurations.
     Includes,
-    /// Instructions that a template may run.
+    /// Instructions that a template may run. Each 64 bytes that it makes count as one more.
     TemplateSteps,
 }
 

@@ -22,6 +22,7 @@ pub fn parse(text: &str) -> Result<Value, Error> {
         line: 1,
         anchors: HashMap::new(),
         used: Size::default(),
+        anchored: Size::default(),
         deepest: 0,
     };
     let Some(document) = reader.value(0)? else {
@@ -39,6 +40,15 @@ struct Size {
     bytes: usize,
 }
 
+impl Size {
+    fn add(&mut self, more: Self) -> Result<(), Error> {
+        self.values += more.values;
+        self.bytes += more.bytes;
+        Limit::Values.check(self.values)?;
+        Limit::Document.check(self.bytes)
+    }
+}
+
 struct Anchored {
     value: Value,
     size: Size,
@@ -50,6 +60,8 @@ struct Reader<'a> {
     line: usize,
     anchors: HashMap<usize, Anchored>,
     used: Size,
+    /// Anchors inside anchors hold copies of the same values.
+    anchored: Size,
     deepest: usize,
 }
 
@@ -69,6 +81,7 @@ impl Reader<'_> {
                 values: self.used.values - before.values,
                 bytes: self.used.bytes - before.bytes,
             };
+            self.anchored.add(size)?;
             self.anchors.insert(
                 anchor,
                 Anchored {
@@ -116,12 +129,9 @@ impl Reader<'_> {
     }
 
     fn count(&mut self, size: Size, depth: usize) -> Result<(), Error> {
-        self.used.values += size.values;
-        self.used.bytes += size.bytes;
         self.deepest = self.deepest.max(depth);
         Limit::Nesting.check(depth)?;
-        Limit::Values.check(self.used.values)?;
-        Limit::Document.check(self.used.bytes)
+        self.used.add(size)
     }
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Error> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::action::{Action, Existing, Group, Password, User, Write};
+use crate::action::{Action, Existing, Group, Password, User, Write, groups_named};
 use crate::field::{Field, Keys};
 
 const SUDOERS: &str = "/etc/sudoers.d/90-cloud-init-users";
@@ -74,9 +74,7 @@ fn user(keys: &Keys, actions: &mut Vec<Action>, rules: &mut String) {
     let groups = names(&keys.get("groups"));
     let primary_group = keys.either("primary_group", "primary-group").account();
     if keys.get("create_groups").flag() != Some(false) {
-        let is_name = |group: &&String| group.parse::<u32>().is_err();
-        let wanted = groups.iter().chain(&primary_group).filter(is_name);
-        actions.extend(wanted.cloned().map(Group::named).map(Action::Group));
+        actions.extend(groups_named(groups.iter().chain(&primary_group)));
     }
     user.option("--groups", (!groups.is_empty()).then(|| groups.join(",")));
     user.option("--gid", primary_group);
@@ -101,8 +99,7 @@ fn useradd_options(keys: &Keys, user: &mut User) {
     user.switch("--system", system);
     user.switch("--no-user-group", keys.is_true("no_user_group"));
     user.switch("--no-log-init", keys.is_true("no_log_init"));
-    user.switch("--no-create-home", homeless);
-    user.switch("--create-home", !homeless);
+    user.create_home(!homeless);
 }
 
 fn passwords(keys: &Keys) -> Vec<Password> {

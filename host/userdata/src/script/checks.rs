@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::action::{Action, Existing, Guard, Owner};
+use crate::action::{Action, Existing, Guard, Owner, UNIT_FOLDER};
 use crate::quote::call;
 
 pub fn for_actions(actions: &[Action]) -> Vec<String> {
@@ -70,9 +70,8 @@ impl<'a> Earlier<'a> {
             Action::TrustCertificates(_) => checks.push("need_trust_store".to_owned()),
             Action::Ntp(ntp) => checks.push(call("need_ntp_client", &ntp.client)),
             Action::Unit(unit) => {
-                let path = format!("/etc/systemd/system/{}", unit.name);
-                let provided =
-                    unit.defined || unit.name.contains('@') || self.paths.contains(&*path);
+                let path = format!("{UNIT_FOLDER}/{}", unit.name);
+                let provided = unit.name.contains('@') || self.paths.contains(&*path);
                 if unit.enabled == Some(true) && unit.masked.is_none() && !provided {
                     checks.push(call("need_unit", [&unit.name]));
                 }

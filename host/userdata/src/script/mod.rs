@@ -48,7 +48,7 @@ pub fn write(actions: &[Action], machine: &Machine) -> String {
         lines.push(call("expect_sentinel", [SENTINEL]));
     }
     for action in actions {
-        lines.extend(steps::for_action(action));
+        lines.extend(steps::for_action(action, machine));
     }
     lines.push("finish\n".to_owned());
     lines.join("\n")

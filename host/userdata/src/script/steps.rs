@@ -1,11 +1,12 @@
 //! Each action as calls to the functions in `shell/`.
 
-use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, Unit, User, Write};
+use crate::Machine;
+use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, UNIT_FOLDER, Unit, User, Write};
 use crate::program::title;
 use crate::quote::{call, print, word};
 
 /// Lines that carry out `action`, and end the script if it cannot be done.
-pub fn for_action(action: &Action) -> Vec<String> {
+pub fn for_action(action: &Action, machine: &Machine) -> Vec<String> {
     let commands = match action {
         Action::Write(file) => write(file),
         Action::Folder(folder) => {
@@ -41,7 +42,13 @@ pub fn for_action(action: &Action) -> Vec<String> {
         Action::TrustCertificates(certificates) => trust(certificates),
         Action::Ntp(ntp) => vec![set_up_ntp(ntp)],
         Action::Unit(unit) => vec![set_up_unit(unit)],
-        Action::Start(units) => vec![call("start_units", units)],
+        Action::Start(units) => vec![
+            feed(
+                environment_file(machine).as_bytes(),
+                "put_script environment",
+            ),
+            call("start_units", units),
+        ],
     };
     let failure = call("fail", [format!("cannot {}", title(action))]);
     commands
@@ -99,7 +106,7 @@ fn write(file: &Write) -> Vec<String> {
 
 /// Undoing restarts units, so it has to restore their files itself, first.
 fn keep_if_unit(path: &str, put: String) -> Vec<String> {
-    if !path.starts_with("/etc/systemd/system/") {
+    if !path.starts_with(UNIT_FOLDER) {
         return vec![put];
     }
     vec![call("keep_unit_file", [path]), put, call("seal", [path])]
@@ -180,4 +187,15 @@ fn set_up_unit(unit: &Unit) -> String {
         .into_iter()
         .filter_map(|(wanted, verb)| wanted.then_some(verb));
     call("set_up_unit", [unit.name.as_str()].into_iter().chain(verbs))
+}
+
+/// For systemd's `EnvironmentFile=`.
+fn environment_file(machine: &Machine) -> String {
+    let assignment = |(name, value): (&String, &String)| {
+        format!(
+            "{name}=\"{}\"\n",
+            value.replace('\\', r"\\").replace('"', "\\\"")
+        )
+    };
+    machine.environment.iter().map(assignment).collect()
 }

@@ -29,7 +29,7 @@ set_rights() {
 # make_folders PATH [OWNER]
 make_folders() {
 	[ -d "${1:-/}" ] && return
-	make_folders "${1%/*}" "${2-}" && remember drop_folder "$1" && mkdir -m 755 "$1" &&
+	make_folders "${1%/*}" "${2-}" && note drop_folder "$1" && mkdir -m 755 "$1" &&
 		set_rights "$1" '' "${2-}" && label "$1"
 }
 

@@ -23,10 +23,13 @@ begin() {
 }
 
 # Notes a call for undo.sh to make. It comes before the change that it undoes.
-remember() (
+note() (
 	IFS=$separator
-	printf '%s\n' "$*" >>"$journal" && sync "$journal"
+	printf '%s\n' "$*" >>"$journal"
 )
+
+# Like note, for a change that must be undone even after a power cut.
+remember() { note "$@" && sync "$journal"; }
 
 lacks() {
 	say "$1"
@@ -59,7 +62,7 @@ tidy_up() {
 # One from an earlier life of the machine would pass for success.
 expect_sentinel() {
 	sentinel=$1
-	{ remember drop_file "$1" && rm -f "$1"; } || fail "cannot remove the old $1"
+	{ note drop_file "$1" && rm -f "$1"; } || fail "cannot remove the old $1"
 }
 
 put_script() { (umask 077 && cat >"$scratch/$1"); }

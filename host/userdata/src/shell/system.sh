@@ -81,7 +81,7 @@ ntp_sources() {
 
 # set_up_ntp CLIENT SERVERS POOLS
 set_up_ntp() {
-	find_ntp_client "$1" || { need_ntp_client "$1" && return 1; }
+	find_ntp_client "$1" || { need_ntp_client "$1"; return 1; }
 	if [ -n "$2$3" ] && [ -n "$ntp_config" ]; then
 		ntp_sources "$2" "$3" >"$scratch/ntp" &&
 			put_kept_file "$ntp_config" overwrite '' '' '' <"$scratch/ntp" || return
