@@ -25,6 +25,7 @@ pub struct Login {
     #[serde(default, skip_serializing_if = "is_unset")]
     pub user: String,
     /// The SSH port; 22 if not set.
+    #[schemars(extend("format" = "int32"))]
     #[serde(default, skip_serializing_if = "is_unset")]
     pub port: u16,
     /// How long connecting may take, in nanoseconds; 30 seconds if not set.

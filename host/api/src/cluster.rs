@@ -150,6 +150,7 @@ pub struct Endpoint {
     #[serde(default, skip_serializing_if = "is_unset")]
     pub host: String,
     /// The port. If not set, the Cluster's `apiServerPort`, or 6443.
+    #[schemars(extend("format" = "int32"))]
     #[serde(default, skip_serializing_if = "is_unset")]
     pub port: u16,
 }

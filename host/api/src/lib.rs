@@ -9,6 +9,7 @@ mod downloads;
 mod host;
 mod instance;
 mod machine;
+pub mod manifests;
 pub mod names;
 mod plugin;
 mod registry;

@@ -17,6 +17,17 @@ pub(crate) const PLUGIN_NAME: &str = r"^([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z
 /// Empty, or a SHA-256 in hexadecimal.
 pub(crate) const SHA256: &str = r"^((sha256:)?[0-9A-Fa-f]{64})?$";
 
+/// What a value that matches one of the patterns above is, in words.
+pub(crate) fn meaning_of(pattern: &str) -> &str {
+    match pattern {
+        ADDRESS => "a DNS name or an IP address, with no user or port",
+        HOST_NAME => "a host name of letters, digits, `-` and `.`",
+        PLUGIN_NAME => "a plugin's name of up to 63 letters, digits, `-`, `_` and `.`",
+        SHA256 => "a SHA-256 of 64 hexadecimal digits",
+        other => other,
+    }
+}
+
 /// Text that `Debug` does not show.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
