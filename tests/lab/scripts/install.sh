@@ -34,3 +34,6 @@ mkdir -p /etc/systemd/system/systemd-sysctl.service.d /etc/systemd/journald.conf
 printf '[Service]\nExecStart=\nExecStart=/lib/systemd/systemd-sysctl --prefix=/net\n' \
     >/etc/systemd/system/systemd-sysctl.service.d/lab.conf
 printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf.d/lab.conf
+
+# Every real machine has these, and kubelet would make them as mount points for pods.
+mkdir -p /etc/ssl/certs /lib/modules

@@ -4,23 +4,36 @@ use std::borrow::BorrowMut;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, anyhow};
 
 use crate::host::Host;
+use crate::management::Management;
+use crate::mirror::Mirror;
 use crate::parts;
 use crate::prerequisites::{install_tools, prerequisites};
 use crate::process::Process;
+use crate::registry::{self, Access, Registry};
+use crate::relay::{Bandwidth, Relay};
 use crate::run::Run;
+use crate::running;
 use crate::site::{Reaper, Site};
 use crate::wait::in_parallel;
+use crate::workload::Workload;
 
 /// A closed network for hosts and servers. All of it is removed when this is dropped, or when
 /// the process ends in any way.
 pub struct Lab {
     site: Site,
     hosts_made: AtomicU16,
+    secure_registries_made: AtomicU16,
+    mirror: Lazy<Mirror>,
+    registry: Lazy<Registry>,
+    management: Lazy<Management>,
+    /// Last, so that it is dropped last.
     _reaper: Reaper,
 }
 
@@ -37,6 +50,10 @@ impl Lab {
         Ok(Self {
             site,
             hosts_made: AtomicU16::new(0),
+            secure_registries_made: AtomicU16::new(0),
+            mirror: Lazy::new(),
+            registry: Lazy::new(),
+            management: Lazy::new(),
             _reaper: reaper,
         })
     }
@@ -98,6 +115,52 @@ impl Lab {
         })
     }
 
+    /// Puts a relay in front of a host's sshd, which adds `round_trip` to each exchange.
+    pub fn relay(
+        &self,
+        host: &Host,
+        round_trip: Duration,
+        bandwidth: Option<&Bandwidth>,
+    ) -> Result<Relay> {
+        Relay::start(host, round_trip, bandwidth)
+    }
+
+    /// The download mirror and apt repository, started on first use.
+    pub fn mirror(&self) -> Result<&Mirror> {
+        self.mirror.get(|| Mirror::start(&self.site))
+    }
+
+    /// The image registry, on plain HTTP, started on first use.
+    pub fn registry(&self) -> Result<&Registry> {
+        self.registry
+            .get(|| Registry::start(&self.site, registry::PORT, None))
+    }
+
+    /// Starts one more registry with the same images, and TLS from an authority of its own.
+    pub fn secure_registry(&self, access: Access<'_>) -> Result<Registry> {
+        let port = registry::PORT + 1 + self.secure_registries_made.fetch_add(1, Ordering::Relaxed);
+        Registry::start(&self.site, port, Some(access))
+    }
+
+    /// The management cluster, started on first use.
+    pub fn management(&self) -> Result<&Management> {
+        self.management.get(|| Management::start(&self.site))
+    }
+
+    /// The cluster that kubeadm has made on `control_plane`, with no management cluster.
+    pub fn workload(&self, control_plane: &Host) -> Result<Workload> {
+        Workload::new(
+            &self.site,
+            control_plane.name(),
+            &control_plane.read("/etc/kubernetes/admin.conf")?,
+        )
+    }
+
+    /// Calls `announce`, and then blocks until `keyway-lab down` asks for the lab's end.
+    pub fn stay_up(&self, announce: impl FnOnce() -> Result<()>) -> Result<()> {
+        running::stay_up(&self.site, announce)
+    }
+
     fn next_number(&self) -> u16 {
         self.hosts_made.fetch_add(1, Ordering::Relaxed)
     }
@@ -108,4 +171,20 @@ fn layers(packages: &[&str]) -> Result<Vec<PathBuf>> {
         [] => vec![parts::root()?],
         _ => vec![parts::layer(packages)?, parts::root()?],
     })
+}
+
+/// A server that is started once. If that fails, every caller gets the error.
+struct Lazy<T>(OnceLock<Result<T>>);
+
+impl<T> Lazy<T> {
+    fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    fn get(&self, start: impl FnOnce() -> Result<T>) -> Result<&T> {
+        self.0
+            .get_or_init(start)
+            .as_ref()
+            .map_err(|error| anyhow!("{error:#}"))
+    }
 }

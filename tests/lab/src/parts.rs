@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use crate::cache::Recipe;
 use crate::namespace;
 use crate::run::Run;
+use crate::wait::in_parallel;
 
 /// The Kubernetes version that the mirror and the registry start with.
 pub const KUBERNETES: &str = "1.34.3";
@@ -26,6 +27,9 @@ pub const CNI_PLUGINS: &str = "1.3.0";
 pub const CRICTL: &str = "1.34.0";
 /// The Cluster API of the management plane.
 pub const CLUSTER_API: &str = "1.14.2";
+
+/// The packages of the mirror's apt repository, which hosts start without.
+pub const REPOSITORY_PACKAGES: [&str; 4] = ["conntrack", "ethtool", "ipset", "socat"];
 
 const ETCD: &str = "3.6.17";
 const COREDNS: &str = "1.13.2";
@@ -103,7 +107,7 @@ pub(crate) fn layer(packages: &[&str]) -> Result<PathBuf> {
         .get()
 }
 
-/// `public.gpg` and `secret.gpg`, for the package repository.
+/// `public.gpg`, and `sign.sh`, which signs for the mirror.
 pub(crate) fn signing_key() -> Result<PathBuf> {
     Recipe::new("signing-key", include_str!("../recipes/signing-key.sh")).get()
 }
@@ -223,4 +227,81 @@ pub(crate) fn cluster_api() -> Result<PathBuf> {
         &flags.join(" "),
         &programs,
     )
+}
+
+fn release(component: &str, version: &str, inputs: &[PathBuf]) -> Result<PathBuf> {
+    Recipe::new(
+        format!("release-{component}-{version}"),
+        include_str!("../recipes/release.sh"),
+    )
+    .args([component, version])
+    .args(inputs)
+    .get()
+}
+
+/// The mirror's tree for a Kubernetes version.
+pub(crate) fn kubernetes_release(version: &str) -> Result<PathBuf> {
+    release("kubernetes", version, &[kubernetes(version)?])
+}
+
+/// The mirror's tree for a containerd version.
+pub(crate) fn containerd_release(version: &str) -> Result<PathBuf> {
+    release("containerd", version, &[containerd(version)?])
+}
+
+/// The trees that a mirror starts with.
+pub(crate) fn default_releases() -> Result<Vec<PathBuf>> {
+    let builders: [fn() -> Result<PathBuf>; 6] = [
+        || kubernetes_release(KUBERNETES),
+        || containerd_release(CONTAINERD),
+        || {
+            release(
+                "runc",
+                RUNC,
+                &[debian_tools()?.join("usr/sbin"), signing_key()?],
+            )
+        },
+        || release("cni-plugins", CNI_PLUGINS, &[cni_plugins()?]),
+        || release("crictl", CRICTL, &[crictl()?]),
+        || {
+            Recipe::new("repository", include_str!("../recipes/repository.sh"))
+                .args([SUITE])
+                .args([debs(&REPOSITORY_PACKAGES)?, signing_key()?])
+                .get()
+        },
+    ];
+    in_parallel(&builders, |build| build())
+}
+
+/// The images that kubeadm asks for, and busybox, in the registry's storage layout.
+pub(crate) fn images(version: &str) -> Result<PathBuf> {
+    Recipe::new(
+        format!("images-{version}"),
+        include_str!("../recipes/images.sh"),
+    )
+    .args([version])
+    .args([
+        kubernetes(version)?,
+        etcd()?,
+        coredns()?,
+        debian_tools()?.join("bin/busybox"),
+        iptables()?,
+    ])
+    .get()
+}
+
+/// Builds all parts but the layers of extra packages, so that no lab has to wait for one.
+pub fn prepare() -> Result<()> {
+    crate::prerequisites().map_err(anyhow::Error::msg)?;
+    let builders: [fn() -> Result<PathBuf>; 7] = [
+        host_runc,
+        cluster_api,
+        || images(KUBERNETES),
+        || images(KUBERNETES_PREVIOUS),
+        || kubernetes_release(KUBERNETES_PREVIOUS),
+        || containerd_release(CONTAINERD_1_7),
+        || containerd_release(CONTAINERD_1_6),
+    ];
+    default_releases()?;
+    in_parallel(&builders, |build| build()).map(drop)
 }

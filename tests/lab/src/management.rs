@@ -1,0 +1,307 @@
+//! A management cluster of plain processes: etcd, two Kubernetes servers and Cluster API's managers.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::kubectl::Kubectl;
+use crate::parts::{self, KUBERNETES};
+use crate::pki::Authority;
+use crate::process::Process;
+use crate::run::Run;
+use crate::site::{GATEWAY, Site};
+use crate::wait::{in_parallel, wait_for};
+use crate::workload::Workload;
+
+const KUBECONFIG_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// One of Cluster API's managers.
+struct Manager {
+    /// Its program, and its folder of manifests.
+    name: &'static str,
+    /// Its name to clusterctl.
+    provider: &'static str,
+    gates: &'static str,
+    webhook_port: u16,
+    health_port: u16,
+}
+
+/// The ports avoid the managers' defaults, which the controller under test may use.
+const MANAGERS: [Manager; 3] = [
+    Manager {
+        name: "core",
+        provider: "cluster-api",
+        gates: "ClusterTopology=true",
+        webhook_port: 19441,
+        health_port: 19451,
+    },
+    Manager {
+        name: "bootstrap",
+        provider: "bootstrap-kubeadm",
+        gates: "KubeadmBootstrapFormatIgnition=true",
+        webhook_port: 19442,
+        health_port: 19452,
+    },
+    Manager {
+        name: "controlplane",
+        provider: "control-plane-kubeadm",
+        gates: "ClusterTopology=true,KubeadmBootstrapFormatIgnition=true",
+        webhook_port: 19443,
+        health_port: 19453,
+    },
+];
+
+const API_PORT: u16 = 6443;
+
+/// A running management cluster. It has all methods of [`Kubectl`].
+#[derive(Debug)]
+pub struct Management {
+    kubectl: Kubectl,
+    dir: PathBuf,
+    cluster_api: PathBuf,
+    processes: Vec<Process>,
+}
+
+impl Deref for Management {
+    type Target = Kubectl;
+
+    fn deref(&self) -> &Kubectl {
+        &self.kubectl
+    }
+}
+
+impl Management {
+    pub(crate) fn start(site: &Site) -> Result<Self> {
+        let dir = site.dir.join("management");
+        fs::create_dir(&dir)?;
+        let authority = Authority::new(&dir)?;
+        authority.server()?;
+        let admin = authority.client("admin", "system:masters")?;
+        let mut management = Self {
+            kubectl: Kubectl::new(site, dir.join("admin.kubeconfig"))?,
+            cluster_api: parts::cluster_api()?,
+            processes: Vec::new(),
+            dir,
+        };
+        let user = json!({
+            "client-certificate-data": encoded(&admin.certificate)?,
+            "client-key-data": encoded(&admin.key)?,
+        });
+        management.write_kubeconfig(management.kubeconfig(), &user)?;
+
+        management.start_api_server()?;
+        let managers = in_parallel(&MANAGERS, |manager| management.start_manager(manager))?;
+        management.processes.extend(managers);
+        // Last, since its garbage collector looks for new kinds only twice a minute.
+        management.start_controller_manager()?;
+        Ok(management)
+    }
+
+    fn spawn(&self, name: &str, program: &Path, arguments: &[&str]) -> Result<Process> {
+        Process::spawn(
+            &self.site,
+            name,
+            self.client(program).current_dir(&self.dir).args(arguments),
+        )
+    }
+
+    fn start_api_server(&mut self) -> Result<()> {
+        // The data dies with the lab, so it need not reach the disk.
+        let arguments = ["--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn"];
+        let etcd = self.spawn("etcd", &parts::etcd()?, &arguments)?;
+        let arguments = [
+            "--etcd-servers=http://127.0.0.1:2379",
+            &format!("--advertise-address={GATEWAY}"),
+            &format!("--secure-port={API_PORT}"),
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--client-ca-file=ca.crt",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=tls.crt",
+            "--service-account-signing-key-file=tls.key",
+            "--service-cluster-ip-range=10.78.0.0/24",
+        ];
+        let mut server = self.spawn(
+            "kube-apiserver",
+            &parts::kubernetes(KUBERNETES)?.join("kube-apiserver"),
+            &arguments,
+        )?;
+        server.wait_until_ready(|| self.kubectl(&["get", "--raw=/readyz"]).map(drop))?;
+        self.processes.extend([server, etcd]);
+        Ok(())
+    }
+
+    fn start_controller_manager(&mut self) -> Result<()> {
+        let name = "kube-controller-manager";
+        let arguments = [
+            "--kubeconfig=admin.kubeconfig",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--root-ca-file=ca.crt",
+            "--service-account-private-key-file=tls.key",
+        ];
+        let mut process =
+            self.spawn(name, &parts::kubernetes(KUBERNETES)?.join(name), &arguments)?;
+        process.wait_until_ready(|| self.get("serviceaccount/default").map(drop))?;
+        self.processes.push(process);
+        Ok(())
+    }
+
+    fn start_manager(&self, manager: &Manager) -> Result<Process> {
+        let config = self.cluster_api.join("config").join(manager.name);
+        self.install_crds(manager, &config.join("crds"))?;
+        let arguments = [
+            "--webhook-cert-dir=.",
+            &format!("--webhook-port={}", manager.webhook_port),
+            &format!("--health-addr=127.0.0.1:{}", manager.health_port),
+            "--diagnostics-address=0",
+            &format!("--feature-gates={}", manager.gates),
+            "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
+        ];
+        let program = self.cluster_api.join("bin").join(manager.name);
+        let mut process = self.spawn(&format!("capi-{}", manager.name), &program, &arguments)?;
+        self.site
+            .network
+            .within(|| process.wait_until_ready(|| check_readiness(manager.health_port)))?;
+        self.install_webhooks(manager, &config.join("webhooks.yaml"))?;
+        Ok(process)
+    }
+
+    fn webhook_address(&self, manager: &Manager, path: &str) -> Result<Value> {
+        Ok(json!({
+            "url": format!("https://127.0.0.1:{}{path}", manager.webhook_port),
+            "caBundle": encoded(&self.dir.join("ca.crt"))?,
+        }))
+    }
+
+    /// Creates a manager's CRDs, with what its kustomization and clusterctl would add.
+    fn install_crds(&self, manager: &Manager, crds: &Path) -> Result<()> {
+        let names = self
+            .command()
+            .args(["create", "--output=name", "--validate=false", "--filename"])
+            .arg(crds)
+            .run()?;
+        let mut labels = json!({"cluster.x-k8s.io/provider": manager.provider, "clusterctl.cluster.x-k8s.io": ""});
+        if manager.name != "core" {
+            labels["cluster.x-k8s.io/v1beta2"] = "v1beta2".into();
+        }
+        let webhook = json!({
+            "conversionReviewVersions": ["v1"],
+            "clientConfig": self.webhook_address(manager, "/convert")?,
+        });
+        let patch = json!({
+            "metadata": {"labels": labels},
+            "spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}},
+        });
+        self.command()
+            .args(["patch", "--type=merge", "--patch", &patch.to_string()])
+            .args(names.lines())
+            .run()?;
+        self.command()
+            .args(["wait", "--for=condition=Established", "--timeout=120s"])
+            .args(names.lines())
+            .run()?;
+        Ok(())
+    }
+
+    fn install_webhooks(&self, manager: &Manager, manifests: &Path) -> Result<()> {
+        let mut configurations: Vec<Value> =
+            serde_saphyr::from_multiple(&fs::read_to_string(manifests)?)?;
+        for configuration in &mut configurations {
+            // All three managers' manifests use the same names.
+            configuration["metadata"]["name"] = manager.provider.into();
+            for webhook in configuration["webhooks"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+            {
+                let path = webhook["clientConfig"]["service"]["path"]
+                    .as_str()
+                    .context("a webhook has no path")?;
+                webhook["clientConfig"] = self.webhook_address(manager, path)?;
+            }
+        }
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "List", "items": configurations}).to_string(),
+        )
+    }
+
+    fn write_kubeconfig(&self, path: &Path, user: &Value) -> Result<()> {
+        let cluster = json!({
+            "server": format!("https://{GATEWAY}:{API_PORT}"),
+            "certificate-authority-data": encoded(&self.dir.join("ca.crt"))?,
+        });
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": "lab", "user": user}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "current-context": "lab",
+        });
+        Ok(fs::write(path, format!("{config:#}"))?)
+    }
+
+    /// A kubeconfig file with only the rights of an existing ServiceAccount.
+    pub fn kubeconfig_for(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        let token = self.kubectl(&[
+            "create",
+            "token",
+            account,
+            "--namespace",
+            namespace,
+            "--duration=24h",
+        ])?;
+        let path = self.dir.join(format!("{namespace}.{account}.kubeconfig"));
+        self.write_kubeconfig(&path, &json!({"token": token}))?;
+        Ok(path)
+    }
+
+    /// clusterctl, set up for this cluster and with settings of its own.
+    pub fn clusterctl(&self) -> Command {
+        let mut command = self.client(self.cluster_api.join("bin/clusterctl"));
+        command
+            .env("XDG_CONFIG_HOME", &self.dir)
+            .env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true");
+        command
+    }
+
+    /// The cluster `NAME` or `NAMESPACE/NAME`, once Cluster API has made its kubeconfig.
+    pub fn workload(&self, cluster: &str) -> Result<Workload> {
+        let (namespace, name) = cluster.split_once('/').unwrap_or(("default", cluster));
+        let what = format!("secret/{name}-kubeconfig --namespace {namespace}");
+        let secret = wait_for(&what, KUBECONFIG_TIMEOUT, || self.get(&what))?;
+        let kubeconfig = secret["data"]["value"]
+            .as_str()
+            .context("the Secret has no kubeconfig")?;
+        Workload::new(
+            &self.site,
+            &format!("{namespace}.{name}"),
+            &BASE64_STANDARD.decode(kubeconfig)?,
+        )
+    }
+}
+
+fn encoded(file: &Path) -> Result<String> {
+    Ok(BASE64_STANDARD.encode(fs::read(file)?))
+}
+
+fn check_readiness(port: u16) -> Result<()> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_read_timeout(Some(Duration::from_secs(5)))?;
+    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer)?;
+    ensure!(answer.starts_with("HTTP/1.0 200"), "it answers {answer}");
+    Ok(())
+}
