@@ -4,11 +4,13 @@
 
 mod context;
 mod description;
+mod grants;
 mod request;
 mod resolution;
 
 pub use context::{Context, Facts, Progress};
 pub use description::{Capabilities, Description, Role};
+pub use grants::{is_launcher, is_within, normal_path};
 pub use request::{
     Cluster, ContainerManager, Firewall, Host, PROXY_SECRET, PackageSource, Proxy, ProxySecret,
     REGISTRY_SECRET, Registry, RegistrySecret, Repository, Request,
