@@ -68,7 +68,9 @@ fn named_secrets(line: &str, found: &mut impl FnMut(&str)) {
     for word in line.split_whitespace().filter(|word| *word != "=") {
         let introduces = previous.ends_with(':') || previous.starts_with('-');
         let is_assigned = previous.eq_ignore_ascii_case("password") || previous == "Bearer";
-        if is_assigned || introduces && names_secret(previous) || ["-u", "-p"].contains(&previous) {
+        let is_login =
+            previous == "-p" || ["-u", "--user"].contains(&previous) && word.contains(':');
+        if is_assigned || introduces && names_secret(previous) || is_login {
             report(word.split_once(':').map_or(word, |(_, password)| password));
         }
         for setting in word.split([',', '&', '?']) {

@@ -1,0 +1,120 @@
+use anyhow::Result;
+use keyway_lab::Lab;
+
+use crate::{Run, SENTINEL, STATE, common, run_as_unit};
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn only_a_fresh_sentinel_means_success_and_nothing_stays_under_run() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    let document = |join: &str| {
+        format!(
+            "#cloud-config
+write_files:
+- {{path: /run/join/config, content: PLANTED-MARKER}}
+- {{path: /run/cluster-api/placeholder}}
+runcmd: ['{join} /run/join/config && echo success > {SENTINEL}', '{}']",
+            if join == "false" { "true" } else { "false" }
+        )
+    };
+    for (join, succeeds) in [("test -s", true), ("false", false)] {
+        host.write(SENTINEL, "stale")?;
+        let run = Run::new(&host, &document(join))?;
+        assert_eq!(run.succeeded, succeeds, "{}", run.log);
+        assert_eq!(
+            run.log.contains("ended without creating"),
+            !succeeds,
+            "{}",
+            run.log
+        );
+        assert_eq!(
+            host.sh(&format!("grep -rl PLANTED-MARKER /run /tmp {STATE} || :"))?,
+            ""
+        );
+        run.reset(&[])?;
+        host.sh(&format!("test ! -e {SENTINEL}"))?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn no_program_is_given_content_or_a_password_as_an_argument() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host_with("node", &["strace"])?;
+    let program = common::compile(
+        "#cloud-config
+write_files: [{path: /etc/secret, content: PLANTED}]
+users: [{name: ann, passwd: PLANTED, ssh_authorized_keys: [PLANTED]}, {name: bob, plain_text_passwd: PLANTED}]
+runcmd: [': PLANTED']",
+    )?;
+    host.write(&format!("{STATE}/script"), &program.script)?;
+    host.sh(&format!(
+        "KEYWAY_STATE={STATE} strace -fv -s 9999 -e execve -o /run/trace sh {STATE}/script"
+    ))?;
+    let trace = host.sh("cat /run/trace")?;
+    assert!(
+        trace.contains("chpasswd") && !trace.contains("PLANTED"),
+        "{trace}"
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn keyways_login_keeps_its_password_keys_and_sudo() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    host.sh(
+        "useradd -m -p hash keyway; echo 'keyway ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/10-keyway
+             runuser -u keyway -- sh -c 'mkdir ~/.ssh; echo old >~/.ssh/authorized_keys'",
+    )?;
+    let still_in = "grep -q ^keyway:hash: /etc/shadow; grep -qx old ~keyway/.ssh/authorized_keys
+                    runuser -u keyway -- sudo -n true; sshd -t";
+
+    let user =
+        "#cloud-config\nusers: [{name: keyway, hashed_passwd: x, ssh_authorized_keys: [new]}]";
+    let run = Run::succeed(&host, user)?;
+    host.sh(still_in)?;
+    host.sh("grep -qx new ~keyway/.ssh/authorized_keys")?;
+    run.reset(&[])?;
+
+    for harmful in [
+        "users: [{name: keyway, sudo: ALL=(ALL) ALL}]",
+        "write_files: [{path: /etc/sudoers.d/10-keyway}]",
+        "write_files: [{path: /etc/sudoers.d/other, content: not a rule}]",
+        "write_files: [{path: /etc/ssh/sshd_config.d/a.conf, content: UseDNS perhaps}]",
+    ] {
+        let run = Run::new(&host, &format!("#cloud-config\n{harmful}"))?;
+        assert!(
+            !run.succeeded && run.log.contains("was put back"),
+            "{harmful}: {}",
+            run.log
+        );
+        host.sh(still_in)?;
+        run.reset(&[])?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn undo_is_safe_after_a_run_that_never_began_or_stopped_half_way() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    host.sh("mkdir /home/ann; echo precious >/home/ann/file")?;
+    let document =
+        "#cloud-config\nusers: [{name: ann, groups: crew}, {name: twin, uid: 0}, {name: never}]";
+    let (undone, log) = run_as_unit(&host, common::compile(document)?.undo.as_bytes())?;
+    assert!(undone && log.is_empty(), "{log}");
+
+    let run = Run::new(&host, document)?;
+    assert!(
+        !run.succeeded && run.log.ends_with("cannot set up the user twin"),
+        "{}",
+        run.log
+    );
+    host.sh("id ann")?;
+    run.reset(&[])
+}
