@@ -229,5 +229,4 @@ fn wildcard(pattern: &str, name: &str) -> bool {
 }
 
 #[cfg(test)]
-#[path = "pins_tests.rs"]
 mod tests;

@@ -113,11 +113,10 @@ chain() {
     failed=
 }
 
-# kill_group SIGNAL PID_FILE. The process comes first, as it may not lead its group yet.
+# kill_group SIGNAL PID_FILE. A command that has only just begun does not lead a group yet.
 kill_group() {
     read -r pid <"$2" || return
-    [ -s "${2%.pid}.status" ] || kill -s "$1" "$pid"
-    kill -s "$1" -- "-$pid"
+    kill -s "$1" -- "-$pid" || [ -s "${2%.pid}.status" ] || kill -s "$1" -- "$pid" "-$pid"
 }
 
 # signal SIGNAL ID

@@ -1,0 +1,111 @@
+use std::{os::unix::fs::PermissionsExt, path::Path};
+
+use super::*;
+use crate::{Compress, Error};
+
+const SIZE: usize = 3_000_000;
+
+/// Writes the file `source`, and returns its bytes and their hash.
+fn source(machine: &Machine, size: usize) -> (Vec<u8>, String) {
+    let bytes: Vec<u8> = (0..size).map(|n| (n % 251) as u8).collect();
+    fs::write(machine.path("source"), &bytes).unwrap();
+    let sha256 = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
+    (bytes, sha256)
+}
+
+async fn upload(machine: &Machine, shell: &Shell, name: &str, sha256: &str) -> Result<(), Error> {
+    shell
+        .upload(
+            Path::new(&machine.path("source")),
+            &machine.path(name),
+            sha256,
+            Compress::Never,
+        )
+        .await
+}
+
+#[tokio::test]
+async fn uploads_of_any_size_and_name_arrive_whole_and_private() {
+    on_each_shell(async |machine, shell| {
+        for size in [0, 1, 128 << 10, SIZE] {
+            let (bytes, sha256) = source(machine, size);
+            let names = ["plain", "plain", "it's $(odd) \\ \n*"];
+            let uploads = names.map(|name| upload(machine, &shell, name, &sha256));
+            futures::future::try_join_all(uploads).await.unwrap();
+            for name in names {
+                assert!(fs::read(machine.path(name)).unwrap() == bytes);
+                assert_eq!(
+                    fs::metadata(machine.path(name))
+                        .unwrap()
+                        .permissions()
+                        .mode()
+                        & 0o777,
+                    0o600
+                );
+                assert!(!machine.has(&format!("{name}.part")));
+            }
+        }
+        assert_eq!(shell.stats().round_trips, 0);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upload_resumes_from_a_true_part_and_replaces_a_false_one() {
+    on_each_shell(async |machine, shell| {
+        let (bytes, sha256) = source(machine, SIZE);
+        for part in [
+            &bytes[..SIZE - 1000],
+            &bytes,
+            b"something else",
+            &vec![0; SIZE + 1],
+        ] {
+            fs::write(machine.path("file.part"), part).unwrap();
+            let before = shell.stats().bytes_sent;
+            upload(machine, &shell, "file", &sha256).await.unwrap();
+            assert!(fs::read(machine.path("file")).unwrap() == bytes);
+            assert_eq!(
+                shell.stats().bytes_sent - before < 20_000,
+                bytes.starts_with(part)
+            );
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_failed_upload_says_why_and_leaves_nothing_but_a_working_shell() {
+    on_each_shell(async |machine, shell| {
+        let (_, sha256) = source(machine, SIZE);
+        let fails = async |name: &str, sha256: &str, cause: &str| {
+            let error = upload(machine, &shell, name, sha256).await.unwrap_err();
+            assert!(
+                error.reason() == "UploadFailed" && error.to_string().contains(cause),
+                "{error}"
+            );
+            assert!(!machine.has(name) && !machine.has(&format!("{name}.part")));
+            stdout(shell.run(Command::new(["true"])).await);
+        };
+        fails("file", &"0".repeat(64), "does not have the SHA-256").await;
+        fails("missing/file", &sha256, "missing/file.part: ").await;
+        std::os::unix::fs::symlink("/dev/full", machine.path("file.part")).unwrap();
+        fails("file", &sha256, "No space left").await;
+        fs::remove_file(machine.path("source")).unwrap();
+        fails("file", &sha256, "cannot read").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upload_that_is_dropped_can_be_taken_up_again() {
+    on_each_shell(async |machine, shell| {
+        let (bytes, sha256) = source(machine, SIZE);
+        tokio::select! {
+            _ = upload(machine, &shell, "file", &sha256) => {}
+            () = eventually(|| machine.has("file.part")) => {}
+        }
+        upload(machine, &shell, "file", &sha256).await.unwrap();
+        assert!(fs::read(machine.path("file")).unwrap() == bytes);
+    })
+    .await;
+}
