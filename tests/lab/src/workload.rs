@@ -108,7 +108,7 @@ impl Workload {
         });
         let items = [
             service,
-            pod(SERVICE, &to, "nc -ll -p 80 -e printenv NODE"),
+            pod(SERVICE, &to, "nc -ll -p 80 -e echo $NODE"),
             pod(CLIENT, &from, "sleep 3600"),
         ];
         let manifests = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
