@@ -1,0 +1,94 @@
+//! Turns components into native code, one at a time.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
+
+use bytes::Bytes;
+use tokio::sync::oneshot;
+use wasmtime::component::Component;
+use wasmtime::{Config, Engine, OptLevel};
+
+use crate::Error;
+use crate::code_cache::CodeCache;
+use crate::error::one_line;
+use crate::limits::STACK_BYTES;
+
+/// Keyway's own code runs on the plugin's stack while it answers a request.
+const HOST_STACK_BYTES: usize = 3 << 20;
+
+pub(crate) fn engine() -> Result<Engine, Error> {
+    let mut config = Config::new();
+    // Plugins compute little, so compile time counts and code quality does not. The single-pass
+    // register allocator is quicker still, but wasmtime does not vouch for its safety.
+    config
+        .cranelift_opt_level(OptLevel::None)
+        .generate_address_map(false)
+        .native_unwind_info(false)
+        .wasm_backtrace_max_frames(None)
+        .epoch_interruption(true)
+        .max_wasm_stack(STACK_BYTES)
+        .async_stack_size(STACK_BYTES + HOST_STACK_BYTES);
+    Engine::new(&config).map_err(Error::engine)
+}
+
+struct Job {
+    digest: String,
+    bytes: Bytes,
+    done: oneshot::Sender<Result<Component, Error>>,
+}
+
+/// A thread of its own, so that each compilation reuses the heap of the last.
+pub(crate) struct Compiler(mpsc::Sender<Job>);
+
+impl Compiler {
+    pub fn start(engine: Engine, cache: Option<PathBuf>) -> Result<Self, Error> {
+        let cache = cache
+            .map(|folder| CodeCache::open(folder, &engine))
+            .transpose()?;
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let work = move || {
+            for job in queue.iter().filter(|job| !job.done.is_closed()) {
+                // A fault in the compiler must cost one plugin, not all later ones.
+                let compiled =
+                    catch_unwind(AssertUnwindSafe(|| compile(&engine, cache.as_ref(), &job)));
+                let crashed = |_| Err(Error::Damaged("the compiler crashed on it".into()));
+                drop(job.done.send(compiled.unwrap_or_else(crashed)));
+            }
+        };
+        thread::Builder::new()
+            .name("plugin-compiler".into())
+            .spawn(work)
+            .map_err(Error::engine)?;
+        Ok(Self(jobs))
+    }
+
+    pub async fn compile(&self, digest: String, bytes: Bytes) -> Result<Component, Error> {
+        let (done, compiled) = oneshot::channel();
+        self.0
+            .send(Job {
+                digest,
+                bytes,
+                done,
+            })
+            .map_err(Error::engine)?;
+        compiled.await.map_err(Error::engine)?
+    }
+}
+
+fn compile(engine: &Engine, cache: Option<&CodeCache>, job: &Job) -> Result<Component, Error> {
+    if let Some(component) = cache.and_then(|cache| cache.load(&job.digest)) {
+        return Ok(component);
+    }
+    let component = Component::from_binary(engine, &job.bytes)
+        .map_err(|cause| Error::Damaged(one_line(cause)))?;
+    let Some(cache) = cache else {
+        return Ok(component);
+    };
+    if let Err(cause) = cache.save(&job.digest, &component) {
+        tracing::warn!("cannot keep the compiled plugin {}: {cause}", job.digest);
+    }
+    // Mapped from the file, code takes memory only where it runs.
+    Ok(cache.load(&job.digest).unwrap_or(component))
+}

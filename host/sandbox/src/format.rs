@@ -1,0 +1,65 @@
+//! The forms in which a plugin arrives.
+
+use std::io::{self, Read};
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use ring::digest::SHA256;
+
+use crate::Error;
+use crate::error::one_line;
+
+/// The largest plugin, packed or unpacked.
+pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
+
+/// `sha256:<hex>`. A plugin's digest is that of its uncompressed component.
+pub fn digest(bytes: &[u8]) -> String {
+    format!(
+        "sha256:{}",
+        hex::encode(ring::digest::digest(&SHA256, bytes))
+    )
+}
+
+/// Wraps a core module that wit-bindgen made into a component.
+pub fn componentize(core_module: &[u8]) -> Result<Vec<u8>, Error> {
+    if !core_module.starts_with(b"\0asm") {
+        return Err(Error::NotWasm);
+    }
+    wit_component::ComponentEncoder::default()
+        .validate(true)
+        .module(core_module)
+        .and_then(|mut encoder| encoder.encode())
+        .map_err(|cause| Error::WrongWorld(one_line(cause)))
+}
+
+/// The component in `bytes`, which may be gzipped.
+pub(crate) fn component(bytes: Bytes) -> Result<Bytes, Error> {
+    if bytes.len() > MAX_COMPONENT_BYTES {
+        return Err(Error::TooLarge);
+    }
+    let bytes = if bytes.starts_with(&[0x1f, 0x8b]) {
+        gunzip(&bytes)?
+    } else {
+        bytes
+    };
+    match bytes.strip_prefix(b"\0asm") {
+        Some([_, _, 1, 0, ..]) => Ok(bytes),
+        Some([_, _, 0, 0, ..]) => Err(Error::CoreModule),
+        _ => Err(Error::NotWasm),
+    }
+}
+
+fn gunzip(packed: &[u8]) -> Result<Bytes, Error> {
+    let damaged = |cause| Error::Damaged(format!("gzip: {cause}"));
+    // Measured first, so that a bomb costs no memory.
+    let mut bounded = MultiGzDecoder::new(packed).take(MAX_COMPONENT_BYTES as u64 + 1);
+    let size = io::copy(&mut bounded, &mut io::sink()).map_err(damaged)? as usize;
+    if size > MAX_COMPONENT_BYTES {
+        return Err(Error::TooLarge);
+    }
+    let mut plain = vec![0; size];
+    MultiGzDecoder::new(packed)
+        .read_exact(&mut plain)
+        .map_err(damaged)?;
+    Ok(plain.into())
+}

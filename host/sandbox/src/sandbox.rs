@@ -1,0 +1,113 @@
+//! Loads plugins, each once for as long as it is in use.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+
+use bytes::Bytes;
+use tokio::sync::OnceCell;
+
+use crate::call::Program;
+use crate::compiler::{self, Compiler};
+use crate::time::Ticker;
+use crate::{Error, Limits, Plugin, digest, format, linking};
+
+static BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+static BUILT_IN_DIGESTS: LazyLock<Vec<String>> =
+    LazyLock::new(|| BUILT_IN.iter().map(|(_, bytes)| digest(bytes)).collect());
+
+/// The names of the plugins that are part of this program.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().map(|(name, _)| *name)
+}
+
+/// Locked while its plugin loads.
+type Slot = Arc<tokio::sync::Mutex<Weak<Plugin>>>;
+
+/// The WebAssembly engine and the plugins loaded into it. Clones share both.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Shared>);
+
+struct Shared {
+    limits: Limits,
+    compiler: Compiler,
+    ticker: Arc<Ticker>,
+    loaded: Mutex<HashMap<String, Slot>>,
+    built_in: Vec<OnceCell<Arc<Plugin>>>,
+}
+
+impl Sandbox {
+    /// A sandbox with the default limits. `cache` is a private folder for compiled code.
+    pub fn new(cache: Option<PathBuf>) -> Result<Self, Error> {
+        Self::with_limits(cache, Limits::default())
+    }
+
+    /// Like [`Self::new`], with other limits.
+    pub fn with_limits(cache: Option<PathBuf>, limits: Limits) -> Result<Self, Error> {
+        let engine = compiler::engine()?;
+        Ok(Self(Arc::new(Shared {
+            limits,
+            compiler: Compiler::start(engine.clone(), cache)?,
+            ticker: Arc::new(Ticker::start(engine).map_err(Error::engine)?),
+            loaded: Mutex::default(),
+            built_in: BUILT_IN.iter().map(|_| OnceCell::new()).collect(),
+        })))
+    }
+
+    /// Compiles a component, plain or gzipped, checks it against the contract, and has it
+    /// describe itself. It stays loaded for as long as somebody holds it.
+    pub async fn load(&self, bytes: Bytes) -> Result<Arc<Plugin>, Error> {
+        let unpack = move || format::component(bytes).map(|bytes| (digest(&bytes), bytes));
+        let (digest, bytes) = tokio::task::spawn_blocking(unpack)
+            .await
+            .map_err(Error::engine)??;
+        let mut slot = self.slot(&digest).lock_owned().await;
+        if let Some(plugin) = slot.upgrade() {
+            return Ok(plugin);
+        }
+        let component = self
+            .0
+            .compiler
+            .compile(digest.clone(), bytes.clone())
+            .await?;
+        let program = Program {
+            // Until it has told its name.
+            name: digest.chars().take("sha256:".len() + 12).collect(),
+            linked: linking::link(&component)?,
+            limits: self.0.limits,
+            ticker: self.0.ticker.clone(),
+        };
+        let plugin = Arc::new(Plugin::new(digest, bytes, program).await?);
+        *slot = Arc::downgrade(&plugin);
+        Ok(plugin)
+    }
+
+    /// The built-in plugin of this name, loaded at first use and kept.
+    pub async fn built_in(&self, name: &str) -> Option<Result<Arc<Plugin>, Error>> {
+        let position = built_in_names().position(|known| known == name)?;
+        let ((_, bytes), kept) = BUILT_IN.get(position).zip(self.0.built_in.get(position))?;
+        Some(
+            kept.get_or_try_init(|| self.load(Bytes::from_static(bytes)))
+                .await
+                .cloned(),
+        )
+    }
+
+    /// The plugin with this digest, if it is loaded or built in.
+    pub async fn by_digest(&self, digest: &str) -> Option<Arc<Plugin>> {
+        if let Some(plugin) = self.slot(digest).lock().await.upgrade() {
+            return Some(plugin);
+        }
+        let position = BUILT_IN_DIGESTS.iter().position(|known| known == digest)?;
+        let name = built_in_names().nth(position)?;
+        self.built_in(name).await?.ok()
+    }
+
+    fn slot(&self, digest: &str) -> Slot {
+        let mut loaded = self.0.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.retain(|_, slot| {
+            Arc::get_mut(slot).is_none_or(|idle| idle.get_mut().strong_count() > 0)
+        });
+        loaded.entry(digest.to_owned()).or_default().clone()
+    }
+}
