@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 const MIN_CHUNK: usize = 128 << 10;
-/// A chunk costs the machine three processes, and holds up the commands behind it.
+/// A chunk costs the machine a process, and holds up the commands behind it.
 const MAX_CHUNK: usize = 4 << 20;
 const CHUNK_TIME: f64 = 0.04;
 /// About this many of the latest bytes make up a speed. It exceeds SSH's window of 2 MiB,

@@ -18,22 +18,22 @@ take() {
     exec dd bs=65536 iflag=fullblock,count_bytes count="$1" status=none 8>&-
 }
 
-# receive ID FILE LENGTH FILTER: appends the payload that follows the request to a file.
-# The payload is consumed whatever happens, or it would be read as requests.
+take_gzipped() {
+    exec 8>&-
+    take "$1" | gzip -d
+}
+
+# receive ID FILE LENGTH TAKER LAST_LINE: appends the payload that follows the request to a file.
 receive() {
     if [ -e "$1.unwritten" ]; then
         (take "$3") >/dev/null
-    elif ! take "$3" | {
-        exec 8>&-
-        { $4 >>"$2"; } 2>"$1.err" || {
-            cat >/dev/null
-            false
-        }
-    }; then
+    elif ! ("$4" "$3" >>"$2") 2>"$1.err"; then
         true >"$1.unwritten"
         rm -f -- "$2"
         echo "unwritten $1" >&5
     fi
+    # After a failure, an unknown part of the payload is left, which must not pass for requests.
+    while read -r rest && [ "$rest" != "$5" ]; do :; done
 }
 
 # Copies its input until that ends, the file size limit is met, or the watchdog steps in.

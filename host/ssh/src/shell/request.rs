@@ -63,6 +63,21 @@ impl Nonce {
         )
     }
 
+    /// What goes before and after `length` bytes for the end of a file. The line after them is
+    /// one that no payload can hold, so the machine finds its place again if a write fails.
+    pub(super) fn around_payload(
+        &self,
+        id: Id,
+        file: &str,
+        length: usize,
+        gzipped: bool,
+    ) -> [Vec<u8>; 2] {
+        let taker = if gzipped { "take_gzipped" } else { "take" };
+        let last_line = format!("{:032x}", rand::random::<u128>());
+        let call = format!("receive {id} {} {length} {taker} {last_line}", quote(file));
+        [self.line(&call), format!("\n{last_line}\n").into_bytes()]
+    }
+
     /// A request.
     pub(super) fn line(&self, call: &str) -> Vec<u8> {
         format!("{} {call}\n", self.word).into_bytes()
@@ -107,12 +122,6 @@ pub(super) fn chain<'a>(commands: impl IntoIterator<Item = (Id, &'a Command)>) -
         }
     }
     call + ") &"
-}
-
-/// Announces `length` bytes for the end of a file.
-pub(super) fn receive(id: Id, file: &str, length: usize, gzipped: bool) -> String {
-    let filter = if gzipped { "'gzip -d'" } else { "cat" };
-    format!("receive {id} {} {length} {filter}", quote(file))
 }
 
 /// Waits in steps of a second at most, between which the machine renews its lease.

@@ -127,8 +127,10 @@ impl Session {
         let numbered = tickets.iter().map(|ticket| ticket.id).zip(commands);
         for (id, command) in numbered.clone() {
             for piece in command.stdin.chunks(STDIN_PIECE) {
-                let call = request::receive(id, &format!("{id}.in"), piece.len(), false);
-                self.enqueue(Outgoing::Bytes([&self.nonce.line(&call), piece].concat()));
+                let [before, after] =
+                    self.nonce
+                        .around_payload(id, &format!("{id}.in"), piece.len(), false);
+                self.enqueue(Outgoing::Bytes([&before, piece, &after].concat()));
             }
         }
         self.send(&request::chain(numbered));

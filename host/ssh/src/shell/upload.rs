@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
+    os::unix::fs::FileExt,
     path::Path,
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
@@ -16,7 +17,7 @@ use super::{
     link::{Link, Speed},
     request::{self, Id},
     session::Ticket,
-    writer::{Extent, Outgoing},
+    writer::{Extent, Outgoing, Payload},
 };
 use crate::{Error, error::printable};
 
@@ -203,14 +204,16 @@ impl Upload<'_> {
     ) -> Result<Duration, Error> {
         let session = &self.shell.0.session;
         let length = packed.as_ref().map_or(extent.length, Vec::len);
-        let mut head =
-            session
-                .nonce
-                .line(&request::receive(id, &self.part, length, packed.is_some()));
-        let tail = packed.is_none().then_some(extent);
-        head.append(&mut packed.unwrap_or_default());
+        let around = session
+            .nonce
+            .around_payload(id, &self.part, length, packed.is_some());
+        let payload = packed.map_or(Payload::File(extent), Payload::Memory);
         let (sent, took) = oneshot::channel();
-        session.enqueue(Outgoing::Chunk { head, tail, sent });
+        session.enqueue(Outgoing::Chunk {
+            around,
+            payload,
+            sent,
+        });
         match took.await {
             Ok(took) => took.map_err(|error| self.unreadable(&error)),
             Err(_) => {
@@ -238,7 +241,9 @@ async fn pack(extent: Extent) -> io::Result<Vec<u8>> {
     let _turn = COMPRESSORS.acquire().await;
     tokio::task::spawn_blocking(move || {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(&extent.read()?)?;
+        let mut plain = vec![0; extent.length];
+        extent.file.read_exact_at(&mut plain, extent.offset)?;
+        encoder.write_all(&plain)?;
         encoder.finish()
     })
     .await?

@@ -22,13 +22,18 @@ const PIECE: usize = 128 << 10;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),
-    /// Part of an upload: `head`, then `tail` if there is one.
+    /// Part of an upload.
     Chunk {
-        head: Vec<u8>,
-        tail: Option<Extent>,
+        around: [Vec<u8>; 2],
+        payload: Payload,
         /// Told how long the link took to accept it, or why the file could not be read.
         sent: oneshot::Sender<io::Result<Duration>>,
     },
+}
+
+pub(super) enum Payload {
+    Memory(Vec<u8>),
+    File(Extent),
 }
 
 /// A stretch of a local file.
@@ -37,15 +42,6 @@ pub(super) struct Extent {
     pub file: Arc<File>,
     pub offset: u64,
     pub length: usize,
-}
-
-impl Extent {
-    /// Blocks.
-    pub fn read(&self) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.length];
-        self.file.read_exact_at(&mut bytes, self.offset)?;
-        Ok(bytes)
-    }
 }
 
 pub(super) struct Writer<'a, W> {
@@ -65,43 +61,42 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
                 Err(_) => self.session.send(":"),
                 Ok(None) => return Ok(()),
                 Ok(Some(Outgoing::Bytes(bytes))) => self.write(&bytes).await.map(drop)?,
-                Ok(Some(Outgoing::Chunk { head, tail, sent })) => {
-                    let mut took = Ok(self.write(&head).await?);
-                    if let Some(extent) = tail {
-                        self.write_extent(extent, &mut took).await?;
-                    }
-                    sent.send(took).ok();
+                Ok(Some(Outgoing::Chunk {
+                    around: [before, after],
+                    payload,
+                    sent,
+                })) => {
+                    let framing = self.write(&before).await?;
+                    let took = match payload {
+                        Payload::Memory(bytes) => Ok(self.write(&bytes).await?),
+                        Payload::File(extent) => self.write_extent(extent).await?,
+                    };
+                    let framing = framing + self.write(&after).await?;
+                    sent.send(took.map(|took| took + framing)).ok();
                 }
             }
         }
     }
 
-    async fn write_extent(
-        &mut self,
-        extent: Extent,
-        took: &mut io::Result<Duration>,
-    ) -> Result<(), Error> {
+    /// The outer error is the channel's, the inner one the file's.
+    async fn write_extent(&mut self, extent: Extent) -> Result<io::Result<Duration>, Error> {
+        let (mut took, mut readable) = (Duration::ZERO, Ok(()));
+        let mut buffer = Vec::new();
         for start in (0..extent.length).step_by(PIECE) {
-            let length = PIECE.min(extent.length - start);
-            let piece = Extent {
-                offset: extent.offset + start as u64,
-                length,
-                ..extent.clone()
-            };
-            let read = tokio::task::spawn_blocking(move || piece.read()).await;
+            buffer.resize(PIECE.min(extent.length - start), 0);
+            let (file, offset) = (extent.file.clone(), extent.offset + start as u64);
+            let reading = tokio::task::spawn_blocking(move || {
+                (file.read_exact_at(&mut buffer, offset), buffer)
+            });
+            let result;
+            (result, buffer) = reading
+                .await
+                .map_err(|error| Error::ConnectionLost(error.to_string()))?;
+            readable = readable.and(result);
             // The length was announced, so it is sent even if the file fails us.
-            let bytes = read
-                .unwrap_or_else(|error| Err(error.into()))
-                .unwrap_or_else(|error| {
-                    *took = Err(error);
-                    vec![0; length]
-                });
-            let elapsed = self.write(&bytes).await?;
-            if let Ok(took) = took {
-                *took += elapsed;
-            }
+            took += self.write(&buffer).await?;
         }
-        Ok(())
+        Ok(readable.map(|()| took))
     }
 
     async fn write(&mut self, bytes: &[u8]) -> Result<Duration, Error> {

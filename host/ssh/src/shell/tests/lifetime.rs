@@ -103,7 +103,9 @@ async fn a_shell_that_hears_nothing_in_mid_upload_gives_up_its_jobs_and_its_lock
                 .into_bytes(),
             nonce.line(&request::lock(1, &lock, Duration::ZERO)),
             nonce.line(&request::chain([(2, &machine.script(STUBBORN))])),
-            nonce.line(&request::receive(3, &machine.path("part"), 1000, false)),
+            nonce
+                .around_payload(3, &machine.path("part"), 1000, false)
+                .concat(),
         ];
         silent.write_all(&requests.concat()).await.unwrap();
         eventually(|| machine.pid_runs()).await;
