@@ -71,6 +71,14 @@ pub struct Reference {
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
+    pub control_plane: Option<ControlPlaneStatus>,
+}
+
+/// What Cluster API has read from a Cluster's control plane.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControlPlaneStatus {
+    pub desired_replicas: usize,
 }
 
 /// The milestones of a Cluster.

@@ -73,7 +73,7 @@ pub struct S3 {
     /// Its region; `us-east-1` if not set.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub region: String,
-    /// A Secret with the keys `accessKeyID` and `secretAccessKey`, and optionally `sessionToken`.
+    /// A Secret with the keys `accessKeyID` and `secretAccessKey`.
     /// If not set, requests are not signed.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub secret: String,

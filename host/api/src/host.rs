@@ -86,6 +86,7 @@ pub struct InlineHost {
     kind = "KKHost",
     shortname = "kkh",
     status = "KKHostStatus",
+    selectable = ".spec.claim.machine",
     namespaced,
     category = "cluster-api",
     label("cluster.x-k8s.io/v1beta2", "v1beta1"),
