@@ -126,7 +126,9 @@ pub(crate) fn title(action: &Action) -> String {
             (Some(true), _) => format!("mask {}", unit.name),
             (_, Some(true)) => format!("enable {}", unit.name),
             (_, Some(false)) => format!("disable {}", unit.name),
-            _ => format!("load {}", unit.name),
+            _ if unit.changed => format!("restart {} if it runs", unit.name),
+            (Some(false), _) => format!("unmask {}", unit.name),
+            _ => format!("leave {} as it is", unit.name),
         },
         Action::Start(units) => format!("start {}", units.join(", ")),
     }

@@ -60,7 +60,9 @@ pub fn mounts(modules: &Keys) -> Vec<Action> {
 
 fn device(field: &Field) -> Option<String> {
     let name = field.clone().required().line()?;
-    if name.starts_with("ephemeral") || ["ami", "root", "swap"].contains(&name.as_str()) {
+    if name.trim_start_matches("/dev/").starts_with("ephemeral")
+        || ["ami", "root", "swap"].contains(&name.as_str())
+    {
         return field.wrong("is a cloud's name for a disk: give a path, LABEL= or UUID=");
     }
     if name.starts_with(['-', '#']) {

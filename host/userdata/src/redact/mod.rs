@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use words::Kind;
+use words::{Kind, SHORTEST_SECRET};
 
 use crate::Machine;
 use crate::action::Action;
@@ -95,6 +95,8 @@ struct Search<'a> {
     output: &'a str,
     /// Each run of [`PIECE`] bytes in the output, and whether a secret has it too.
     pieces: HashMap<&'a [u8], bool>,
+    /// Each run of [`SHORTEST_SECRET`] bytes in the output.
+    runs: HashSet<&'a [u8]>,
     /// Each line of the output, and whether a file has it too.
     lines: HashMap<&'a str, bool>,
     /// Hidden where they stand between word boundaries.
@@ -110,6 +112,7 @@ impl<'a> Search<'a> {
                 .windows(PIECE)
                 .map(|piece| (piece, false))
                 .collect(),
+            runs: output.as_bytes().windows(SHORTEST_SECRET).collect(),
             lines: output.lines().map(|line| (line.trim(), false)).collect(),
             phrases: HashSet::new(),
         }
@@ -123,7 +126,7 @@ impl<'a> Search<'a> {
             *found = true;
         }
         let shortest = if is_whole_text {
-            words::SHORTEST_SECRET
+            SHORTEST_SECRET
         } else {
             PIECE
         };
@@ -145,7 +148,7 @@ impl<'a> Search<'a> {
         for rest in (0..3).filter_map(|skip| bytes.get(skip..)) {
             self.for_pieces(STANDARD_NO_PAD.encode(rest).as_bytes());
         }
-        if (words::SHORTEST_SECRET..PIECE).contains(&bytes.len()) {
+        if (SHORTEST_SECRET..PIECE).contains(&bytes.len()) {
             self.for_phrase(STANDARD_NO_PAD.encode(bytes).as_bytes());
             self.for_phrase(STANDARD_NO_PAD.encode([bytes, b"\n"].concat()).as_bytes());
         }
@@ -155,10 +158,10 @@ impl<'a> Search<'a> {
         if phrase.len() > LONGEST_PHRASE {
             return self.for_pieces(phrase);
         }
-        // Keeping only what can occur bounds the memory by the output, not by the data.
+        // Most of the data cannot occur in the output, and need not be kept.
         if phrase
-            .windows(PIECE)
-            .all(|piece| self.pieces.contains_key(piece))
+            .windows(SHORTEST_SECRET)
+            .all(|run| self.runs.contains(run))
         {
             self.phrases.insert(phrase.to_vec());
         }

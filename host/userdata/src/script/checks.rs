@@ -19,15 +19,12 @@ pub fn for_actions(actions: &[Action]) -> Vec<String> {
 struct Earlier<'a> {
     accounts: HashSet<&'a str>,
     paths: HashSet<&'a str>,
-    /// Commands can provide anything, so what follows them is checked when its turn comes.
+    /// Commands may make owners and move files, so after them these cannot be foreseen.
     commands: bool,
 }
 
 impl<'a> Earlier<'a> {
     fn check(&mut self, action: &'a Action, checks: &mut Vec<String>) {
-        if self.commands {
-            return;
-        }
         match action {
             Action::Write(file) => {
                 checks.extend(self.owner(&file.owner));
@@ -86,7 +83,7 @@ impl<'a> Earlier<'a> {
         } else {
             "need_free_path"
         };
-        self.paths.insert(path).then(|| call(need, [path]))
+        (self.paths.insert(path) && !self.commands).then(|| call(need, [path]))
     }
 
     fn owner(&self, owner: &Owner) -> Option<String> {
@@ -97,6 +94,6 @@ impl<'a> Earlier<'a> {
             group: unknown(&owner.group),
         }
         .argument();
-        (!owner.is_empty()).then(|| call("need_owner", [owner]))
+        (!owner.is_empty() && !self.commands).then(|| call("need_owner", [owner]))
     }
 }

@@ -43,10 +43,7 @@ pub fn for_action(action: &Action, machine: &Machine) -> Vec<String> {
         Action::Ntp(ntp) => vec![set_up_ntp(ntp)],
         Action::Unit(unit) => vec![set_up_unit(unit)],
         Action::Start(units) => vec![
-            feed(
-                environment_file(machine).as_bytes(),
-                "put_script environment",
-            ),
+            feed(environment_file(machine).as_bytes(), "put_unit_environment"),
             call("start_units", units),
         ],
     };

@@ -34,8 +34,9 @@ add_user() {
 		say "the user $name exists, and keeps its ID, home and shell"
 		return
 	fi
-	make_folders "${home%/*}" || return
-	exists "$home" || remember drop_home "$home" || return
+	if has_line "$(printf '%s\n' "$@")" --create-home && ! exists "$home"; then
+		make_folders "${home%/*}" && remember drop_home "$home" || return
+	fi
 	getent group "$name" >/dev/null || remember drop_group "$name" || return
 	remember drop_user "$name" && useradd --home-dir "$home" "$@" "$name" &&
 		new_users=$new_users$name$newline
@@ -66,7 +67,7 @@ add_key() {
 	has_line "$(as_user "$1" cat "$keys" 2>/dev/null)" "$2" && return
 	exists "$keys" || remember drop_if_empty "$keys" || return
 	line_end=$(line_end_for "$keys" && echo .)
-	remember drop_key "$1" "$keys" "$2" &&
+	remember drop_line "$1" "$keys" "$2" &&
 		printf '%s%s\n' "${line_end%.}" "$2" | (umask 077 && as_user "$1" tee -a "$keys" >/dev/null) &&
 		label "$keys"
 }

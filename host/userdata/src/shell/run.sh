@@ -51,11 +51,11 @@ discard_at_end() {
 }
 
 tidy_up() {
-	printf %s "$discards" | while IFS= read -r path; do rm -f "$path"; done
 	for path in $unit_drop_ins; do
 		rm -f "$path" && rmdir --ignore-fail-on-non-empty "${path%/*}"
 	done
 	[ -z "$unit_drop_ins" ] || systemctl daemon-reload
+	printf %s "$discards" | while IFS= read -r path; do rm -f "$path"; done
 	rm -rf "$scratch"
 }
 

@@ -13,7 +13,7 @@ add_mount() {
 		break
 	done
 	if ! findmnt --fstab --source "$device" --mountpoint "$2" >/dev/null 2>&1; then
-		remember reload_later || return
+		note reload_later && remember drop_line root /etc/fstab "$3${4%"$newline"}" || return
 		{ line_end_for /etc/fstab && printf %s "$3$4"; } | put_file /etc/fstab append '' '' '' &&
 			systemctl daemon-reload || return
 	fi
@@ -121,18 +121,25 @@ set_up_unit() {
 	done
 }
 
-# A unit inherits nothing from this script, so the environment reaches it through a file.
-give_environment() {
+unit_environment=/run/keyway-bootstrap.env
+
+put_unit_environment() { put_file "$unit_environment" replace 600 '' ''; }
+
+# While the script runs, a service of the data gets its environment from a file that a reboot
+# clears. With the file as its condition too, an interrupted service does not run a second time.
+tie_to_this_run() {
 	case $1 in *.service) ;; *) return 0 ;; esac
-	[ -f "/etc/systemd/system/$1" ] || return 0
-	drop_in=/run/systemd/system/$1.d/keyway-environment.conf
+	[ -f "/etc/systemd/system/$1" ] && [ ! -L "/etc/systemd/system/$1" ] || return 0
+	drop_in=/etc/systemd/system/$1.d/keyway-bootstrap.conf
 	unit_drop_ins="$unit_drop_ins $drop_in"
-	mkdir -p "${drop_in%/*}" &&
-		printf '[Service]\nEnvironmentFile=-%s\n' "$scratch/environment" >"$drop_in"
+	make_folders "${drop_in%/*}" && note reload_later && remember drop_file "$drop_in" &&
+		printf '[Unit]\nConditionPathExists=%s\n[Service]\nEnvironmentFile=%s\n' \
+			"$unit_environment" "$unit_environment" >"$drop_in" && sync "$drop_in"
 }
 
 start_units() {
-	for unit; do give_environment "$unit" || return; done
+	discard_at_end "$unit_environment"
+	for unit; do tie_to_this_run "$unit" || return; done
 	systemctl daemon-reload || return
 	since=$(date +%s)
 	systemctl start -- "$@"

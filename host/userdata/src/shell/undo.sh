@@ -3,12 +3,14 @@
 
 reload=
 restarts=
+folders=
 
 drop_file() { rm -f "$1"; }
 
 drop_if_empty() { [ -s "$1" ] || rm -f "$1"; }
 
-drop_folder() { rmdir "$1" 2>/dev/null || :; }
+# A file that is put back later may still be in it, so it gets a second try at the end.
+drop_folder() { rmdir "$1" 2>/dev/null || folders=$folders$1$newline; }
 
 drop_home() { rm -rf --one-file-system "$1"; }
 
@@ -31,7 +33,12 @@ drop_user() {
 	userdel "$1" 2>/dev/null || userdel --force "$1"
 }
 
-drop_group() { ! getent group "$1" >/dev/null || groupdel "$1"; }
+drop_group() {
+	getent group "$1" >/dev/null || return 0
+	groupdel "$1" && return
+	# 8 means that it has since become the group of a user who stays.
+	[ $? = 8 ] && say "the group $1 is in use, and is left as it is"
+}
 
 leave_group() {
 	case ,$(field 4 "$(getent group "$2")"), in *,"$1",*) gpasswd --delete "$1" "$2" >/dev/null ;; esac
@@ -39,13 +46,13 @@ leave_group() {
 
 restore_password() { ! is_user "$1" || printf '%s:%s\n' "$1" "$2" | chpasswd --encrypted; }
 
-# drop_key USER FILE KEY
-drop_key() {
+# drop_line USER FILE LINE
+drop_line() {
 	is_user "$1" && [ -f "$2" ] || return 0
-	as_user "$1" cat "$2" >"$kept/keys" || return
+	as_user "$1" cat "$2" >"$kept/lines" || return
 	while IFS= read -r line || [ -n "$line" ]; do
 		[ "$line" = "$3" ] || printf '%s\n' "$line"
-	done <"$kept/keys" | as_user "$1" tee "$2" >/dev/null
+	done <"$kept/lines" | as_user "$1" tee "$2" >/dev/null
 }
 
 unmount() { ! mountpoint -q "$1" || umount "$1"; }
@@ -83,6 +90,7 @@ while IFS=$separator read -r call first second third; do
 	say "cannot undo the bootstrap: $call $first failed"
 	result=1
 done <"$kept/calls"
+printf %s "$folders" | while IFS= read -r folder; do rmdir "$folder" 2>/dev/null; done
 [ -z "$reload" ] || systemctl daemon-reload || result=1
 for unit in $restarts; do systemctl restart -- "$unit" || result=1; done
 [ "$result" != 0 ] || rm -rf "$journal" "$kept"

@@ -95,6 +95,12 @@ ntp: {enabled: true, servers: [127.0.0.9]}";
     run.reset(&[])?;
 
     let host = lab.host_with("chrony", &["chrony"])?;
+    // A lab host may not set the clock, so chrony only measures.
+    host.write(
+        "/etc/systemd/system/chrony.service.d/lab.conf",
+        "[Unit]\nConditionCapability=",
+    )?;
+    host.write("/etc/default/chrony", "DAEMON_OPTS=-x")?;
     let run = Run::succeed(&host, document)?;
     let sources = host.sh("chronyc -n -c sources | cut -d, -f3")?;
     assert_eq!(sources, "127.0.0.9");

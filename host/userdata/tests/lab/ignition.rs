@@ -1,9 +1,11 @@
+use std::time::Duration;
+
 use anyhow::Result;
-use keyway_lab::Lab;
+use keyway_lab::{Lab, wait_for};
 use serde_json::{Value, json};
 
-use crate::common::data_url;
-use crate::{Run, SENTINEL};
+use crate::common::{compile, data_url};
+use crate::{Run, SENTINEL, STATE, run_as_unit};
 
 fn service(settings: &str) -> String {
     format!("[Service]\n{settings}\n[Install]\nWantedBy=multi-user.target\n")
@@ -97,5 +99,30 @@ fn units_are_started_restarted_and_masked_and_all_of_it_is_undone() -> Result<()
     assert_eq!(host.sh(niceness)?, "7");
     run.reset(&[])?;
     assert_eq!(host.sh(niceness)?, "0");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn a_unit_that_a_reboot_interrupts_does_not_run_again() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    let program = compile(joining(
+        "echo ran >>/srv/runs; [ -d /run/first-boot ] && sleep infinity",
+    ))?;
+    host.write(&format!("{STATE}/script"), &program.script)?;
+    host.sh(&format!(
+        "mkdir /run/first-boot; systemd-run -E KEYWAY_STATE={STATE} sh {STATE}/script"
+    ))?;
+    wait_for("the unit", Duration::from_secs(60), || {
+        host.sh("test -s /srv/runs")
+    })?;
+    host.reboot()?;
+    host.sh("systemctl start join.service")?;
+    assert_eq!(host.sh("cat /srv/runs")?, "ran");
+
+    let (undone, log) = run_as_unit(&host, program.undo.as_bytes())?;
+    assert!(undone, "{log}");
+    assert_eq!(host.sh("find /etc/systemd/system -name 'join.*'")?, "");
     Ok(())
 }

@@ -44,7 +44,7 @@ runcmd:
 hostname: renamed.example.com
 timezone: Europe/Paris
 mounts:
-  - [tmpfs, /srv/compare, tmpfs, "size=1m,mode=0750", 0, 0]
+  - [tmpfs, /srv/compare, tmpfs, "size=1m,mode=0750", "0", "0"]
 groups:
   - operators: [daemon]
   - plain
