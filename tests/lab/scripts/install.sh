@@ -35,9 +35,6 @@ printf '[Service]\nExecStart=\nExecStart=/lib/systemd/systemd-sysctl --prefix=/n
     >/etc/systemd/system/systemd-sysctl.service.d/lab.conf
 printf '[Journal]\nReadKMsg=no\n' >/etc/systemd/journald.conf.d/lab.conf
 
-# At boot, cloud-init would look for a metadata service and grow the disk. Tests run it by hand.
-[ ! -d /etc/cloud ] || touch /etc/cloud/cloud-init.disabled
-
 # Every real machine has these, and kubelet would make them as mount points for pods.
 mkdir -p /etc/ssl/certs /lib/modules
 
