@@ -1,1 +1,37 @@
-//! Takes one machine through its steps.
+//! Takes one machine through its steps. It knows no Kubernetes object and no distribution.
+//!
+//! `provision.rs` holds the order of the steps, and `broker/` the gate that plugins pass.
+
+mod bootstrap;
+mod broker;
+mod choose;
+mod delivery;
+mod engine;
+mod event;
+mod facts;
+mod failure;
+mod front;
+mod job;
+mod ledger;
+mod machine;
+mod member;
+mod provision;
+mod reset;
+mod resolve;
+mod run;
+mod script;
+
+pub use engine::Engine;
+pub use event::{Audit, Event, Outcome, Step, Verdict};
+pub use failure::{Failure, Fault, Outlook};
+pub use front::Front;
+pub use job::{Claim, ExtraStep, Grants, Job, Lineup, Pins, PluginOptions, ResetJob, Trust};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

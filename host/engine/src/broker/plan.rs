@@ -1,0 +1,390 @@
+//! From what a plugin wants, what the machine has and what the ledger says, to what must be done.
+//!
+//! It touches no machine, so `plan` and `apply` cannot differ.
+
+use std::collections::HashMap;
+
+use keyway_artifacts::Blob;
+use keyway_model::is_within;
+use keyway_ssh::Command;
+
+use super::diff::Preview;
+use super::survey::{ABSENT, EMPTY_FOLDER, Found, LastLink, Survey};
+use super::want::{Content, Kind, Want};
+use crate::ledger::{Entry, Ledger};
+use crate::script::{self, STATE, hash};
+use crate::{Fault, delivery};
+
+const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/lib/systemd/system",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Plan,
+    Apply,
+    /// Nothing is recorded or backed up, and every command runs.
+    Reset,
+}
+
+#[derive(Default)]
+pub struct Action {
+    pub summary: String,
+    /// Whether the machine is as wanted already.
+    pub unchanged: bool,
+    /// For the ledger, before the command.
+    pub record: Vec<Entry>,
+    pub command: Option<Command>,
+    /// For the ledger, once the command has succeeded.
+    pub done: Option<Entry>,
+    /// The file that the command needs in the machine's cache.
+    pub blob: Option<Blob>,
+    pub preview: Option<Preview>,
+}
+
+pub struct Planner<'a> {
+    mode: Mode,
+    label: &'a str,
+    survey: Survey,
+    ledger: &'a mut Ledger,
+    /// The state and mode of each real path that an earlier action changes.
+    pending: HashMap<String, (String, u32)>,
+    /// Whether systemd must read its units again; unknown until an action settles it.
+    units_stale: Option<bool>,
+    actions: Vec<Action>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(mode: Mode, label: &'a str, survey: Survey, ledger: &'a mut Ledger) -> Self {
+        Self {
+            mode,
+            label,
+            survey,
+            ledger,
+            pending: HashMap::new(),
+            units_stale: None,
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn plan(mut self, wants: Vec<Want>) -> Result<Vec<Action>, Fault> {
+        for Want { summary, kind } in wants {
+            let unchanged = Action {
+                summary,
+                unchanged: true,
+                ..Action::default()
+            };
+            match kind {
+                Kind::Place { path, content } => self.place(unchanged, &path, content)?,
+                Kind::Folder { path, mode } => self.folder(unchanged, &path, mode)?,
+                Kind::Reserve { path } => self.reserve(unchanged, &path)?,
+                Kind::Unit {
+                    name,
+                    enabled,
+                    running,
+                    watch,
+                } => self.unit(unchanged, &name, enabled, running, &watch)?,
+                Kind::Run {
+                    id,
+                    command,
+                    watch,
+                    undo,
+                } => self.run(unchanged, &id, command, &watch, undo)?,
+            }
+        }
+        self.reload_if(self.units_stale == Some(true));
+        Ok(self.actions)
+    }
+
+    fn place(&mut self, mut action: Action, path: &str, content: Content) -> Result<(), Fault> {
+        let found = self.found(path)?;
+        let (after, mode) = match &content {
+            Content::Text { bytes, mode, .. } => (format!("file:{}", hash(bytes)), *mode),
+            Content::Blob { blob, mode } => (format!("file:{}", blob.sha256), *mode),
+            Content::Link(target) => (format!("link:{target}"), 0),
+            Content::Nothing => (ABSENT.into(), 0),
+        };
+        if (&found.state, found.mode) == (&after, mode) {
+            self.push(action);
+            return Ok(());
+        }
+        self.pending
+            .insert(found.real.clone(), (after.clone(), mode));
+        if UNIT_FOLDERS
+            .iter()
+            .any(|folder| is_within(&found.real, folder))
+        {
+            self.units_stale = Some(true);
+        }
+        if self.mode == Mode::Reset && matches!(content, Content::Nothing) {
+            self.push(action.by(script::sh(script::CLEAR, [found.real.as_str(), "remove"])));
+            return Ok(());
+        }
+        found.ensure_replaceable()?;
+
+        let backup = new_backup(&found).filter(|_| self.mode != Mode::Reset);
+        let (real, saved, octal) = (
+            found.real.as_str(),
+            backup.as_deref().unwrap_or_default(),
+            format!("{mode:o}"),
+        );
+        let place = |kind, source| script::sh(script::PLACE, [kind, real, saved, &octal, source]);
+        let mut sensitive = false;
+        let command = match content {
+            Content::Text {
+                bytes,
+                sensitive: secret,
+                ..
+            } => {
+                sensitive = secret;
+                action.preview = (self.mode == Mode::Plan)
+                    .then(|| Preview::new(&found, &bytes, secret, self.ledger));
+                Command {
+                    stdin: bytes,
+                    ..place("text", "")
+                }
+            }
+            Content::Blob { blob, .. } => {
+                place("copy", &delivery::cached_path(action.blob.insert(blob)))
+            }
+            Content::Link(target) => place("link", &target),
+            Content::Nothing => place("nothing", ""),
+        };
+        action.record = missing_folders(&found, self.ledger);
+        action.record.push(Entry::Path {
+            path: found.real,
+            before: found.state,
+            after: Some(after),
+            backup,
+            sensitive,
+        });
+        self.push(action.by(command));
+        Ok(())
+    }
+
+    fn folder(&mut self, mut action: Action, path: &str, mode: u32) -> Result<(), Fault> {
+        let found = self.found(path)?;
+        if found.is_folder() || found.state.starts_with("link:") {
+            self.push(action);
+            return Ok(());
+        }
+        self.pending
+            .insert(found.real.clone(), (EMPTY_FOLDER.into(), 0));
+        action.record = missing_folders(&found, self.ledger);
+        action.record.push(Entry::Folder {
+            path: found.real.clone(),
+        });
+        self.push(action.by(script::program([
+            "install",
+            "-d",
+            "-m",
+            &format!("{mode:o}"),
+            "--",
+            &found.real,
+        ])));
+        Ok(())
+    }
+
+    fn reserve(&mut self, mut action: Action, path: &str) -> Result<(), Fault> {
+        // As surveyed: what this round puts there is ours too.
+        let found = self.survey.path(path, LastLink::Itself)?;
+        let known = |wanted: fn(&Entry) -> bool| self.ledger.about(&found.real).any(wanted);
+        let ours = found.state == ABSENT || known(|entry| matches!(entry, Entry::Folder { .. }));
+        if self.mode != Mode::Reset
+            && !known(|entry| matches!(entry, Entry::Reserved { .. }))
+            && (ours || found.state == EMPTY_FOLDER)
+        {
+            action.unchanged = false;
+            action.record = missing_folders(found, self.ledger);
+            action.record.push(Entry::Reserved {
+                path: found.real.clone(),
+                existed: !ours,
+            });
+        }
+        self.push(action);
+        Ok(())
+    }
+
+    fn unit(
+        &mut self,
+        mut action: Action,
+        name: &str,
+        enabled: Option<bool>,
+        running: Option<bool>,
+        watch: &[String],
+    ) -> Result<(), Fault> {
+        let was = self.survey.units.get(name).copied().unwrap_or_default();
+        let key = format!("{}/unit/{name}", self.label);
+        let watched = self.watched(watch)?;
+        let fingerprint = fingerprint(&(), &watched);
+        let recorded = self.ledger.fingerprint(&key);
+        let outdated = match recorded {
+            Some(recorded) => recorded != fingerprint,
+            None => watched.iter().any(|found| {
+                self.ledger
+                    .about(&found.real)
+                    .any(|entry| matches!(entry, Entry::Path { .. }))
+            }),
+        };
+        let done = (recorded != Some(&fingerprint)).then_some(Entry::Done { key, fingerprint });
+        let switch = match (was.enabled, enabled) {
+            (Some(false), Some(true)) => Some("enable"),
+            (Some(true), Some(false)) => Some("disable"),
+            _ => None,
+        };
+        let state = match (was.active, running) {
+            (false, Some(true)) => Some("start"),
+            (true, Some(false)) => Some("stop"),
+            (true, _) if outdated && self.mode != Mode::Reset => Some("restart"),
+            _ => None,
+        };
+        let now = self.survey.units.entry(name.into()).or_default();
+        now.enabled = was.enabled.map(|was| enabled.unwrap_or(was));
+        now.active = running.unwrap_or(was.active);
+
+        let disturbed = was.active && state.is_some();
+        let mut before = Some(Entry::Unit {
+            name: name.into(),
+            enabled: was.enabled != Some(false),
+            active: was.active,
+            disturbed,
+        });
+        for verb in [switch, state].into_iter().flatten() {
+            if Some(verb) == switch {
+                // These verbs make systemd reload by themselves.
+                self.units_stale = Some(false);
+            }
+            // An earlier run may have been cut off between a unit's file and the reload.
+            self.reload_if(verb != "stop" && self.units_stale != Some(false));
+            let summary = format!("run systemctl {verb} {name}");
+            let step = Action {
+                summary,
+                record: before.take().into_iter().collect(),
+                ..Action::default()
+            };
+            self.push(step.by(script::sh(script::UNIT, [verb, name])));
+        }
+        action.done = done;
+        if let (None, Some(last)) = (before, self.actions.last_mut()) {
+            last.done = action.done.filter(|_| self.mode != Mode::Reset);
+            self.ledger.extend(last.done.clone());
+            return Ok(());
+        }
+        self.push(action);
+        Ok(())
+    }
+
+    fn run(
+        &mut self,
+        mut action: Action,
+        id: &str,
+        command: Command,
+        watch: &[String],
+        undo: Option<Command>,
+    ) -> Result<(), Fault> {
+        let key = format!("{}/run/{id}", self.label);
+        let fingerprint = fingerprint(
+            &(&command.argv, &command.env, hash(&command.stdin)),
+            &self.watched(watch)?,
+        );
+        if self.mode != Mode::Reset && self.ledger.fingerprint(&key) == Some(&fingerprint) {
+            self.push(action);
+            return Ok(());
+        }
+        self.reload_if(self.units_stale == Some(true));
+        let undo = undo.map(|undo| Entry::Undo {
+            key: key.clone(),
+            command: (&undo).into(),
+        });
+        action
+            .record
+            .extend(undo.filter(|undo| !self.ledger.has(undo)));
+        action.done = Some(Entry::Done { key, fingerprint });
+        self.push(action.by(command));
+        Ok(())
+    }
+
+    fn reload_if(&mut self, needed: bool) {
+        if needed {
+            self.units_stale = Some(false);
+            let reload = Action {
+                summary: "run systemctl daemon-reload".into(),
+                ..Action::default()
+            };
+            self.actions.push(reload.by(script::reload_units()));
+        }
+    }
+
+    /// A path as it will be after the actions so far.
+    fn found(&self, path: &str) -> Result<Found, Fault> {
+        let mut found = self.survey.path(path, LastLink::Itself)?.clone();
+        if let Some((state, mode)) = self.pending.get(&found.real) {
+            (found.state, found.mode) = (state.clone(), *mode);
+        }
+        Ok(found)
+    }
+
+    fn watched(&self, paths: &[String]) -> Result<Vec<Found>, Fault> {
+        paths.iter().map(|path| self.found(path)).collect()
+    }
+
+    fn push(&mut self, mut action: Action) {
+        let began = Entry::Began {
+            plugin: self.label.into(),
+        };
+        if self.mode == Mode::Reset {
+            (action.record, action.done) = (Vec::new(), None);
+        } else if !action.unchanged && !self.ledger.has(&began) {
+            action.record.insert(0, began);
+        }
+        self.ledger
+            .extend(action.record.iter().chain(&action.done).cloned());
+        self.actions.push(action);
+    }
+}
+
+impl Action {
+    fn by(self, command: Command) -> Self {
+        Self {
+            unchanged: false,
+            command: Some(command),
+            ..self
+        }
+    }
+}
+
+/// Entries for the folders that must be made above a path, outermost first.
+pub fn missing_folders(found: &Found, ledger: &Ledger) -> Vec<Entry> {
+    let ends = found
+        .real
+        .match_indices('/')
+        .map(|(end, _)| end)
+        .filter(|&end| end > found.above.len());
+    let folders = ends.filter_map(|end| {
+        Some(Entry::Folder {
+            path: found.real.get(..end)?.into(),
+        })
+    });
+    folders.filter(|folder| !ledger.has(folder)).collect()
+}
+
+/// Where to save what is at a path now, if anything is.
+pub fn new_backup(found: &Found) -> Option<String> {
+    (found.state != ABSENT)
+        .then(|| format!("{STATE}/backup/{}", hex::encode(rand::random::<[u8; 8]>())))
+}
+
+fn fingerprint(inputs: &impl serde::Serialize, watched: &[Found]) -> String {
+    let states: Vec<_> = watched
+        .iter()
+        .map(|found| (&found.real, &found.state))
+        .collect();
+    hash(serde_json::json!([inputs, states]).to_string().as_bytes())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,165 @@
+//! Brings artifacts to the machine's cache while the steps before them run.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use keyway_artifacts::{Blob, Sources, Store};
+use keyway_ssh::{Compress, Shell};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::machine::Machine;
+use crate::resolve::Work;
+use crate::run::Run;
+use crate::script::{self, CACHE};
+use crate::{Event, Fault};
+
+/// Enough that the link stays busy while the machine finishes off a file.
+const UPLOADS_AT_ONCE: usize = 3;
+
+/// Work that runs by itself, that many can await, and that ends when the last of them lets go.
+type Task<T> = Shared<BoxFuture<'static, Result<T, Fault>>>;
+
+fn task<T: Clone + Send + 'static>(
+    work: impl Future<Output = Result<T, Fault>> + Send + 'static,
+) -> Task<T> {
+    let handle = AbortOnDropHandle::new(tokio::spawn(work));
+    async { handle.await.unwrap_or_else(|_| Err(Fault::cancelled())) }
+        .boxed()
+        .shared()
+}
+
+pub struct Delivery {
+    /// By the plugin's label and the artifact's id, in the order of the steps.
+    downloads: Vec<(String, String, Task<Vec<Blob>>)>,
+    link: Arc<Link>,
+    /// By hash.
+    uploads: Mutex<HashMap<String, Task<()>>>,
+}
+
+struct Link {
+    run: Arc<Run>,
+    shell: Shell,
+    store: Store,
+    cached: HashSet<String>,
+    turns: Semaphore,
+    /// Bytes that have arrived, and bytes in all.
+    progress: Mutex<(u64, u64)>,
+}
+
+impl Delivery {
+    /// Starts the downloads. Nothing goes to the machine yet.
+    pub fn start(
+        run: &Arc<Run>,
+        store: &Store,
+        sources: &Sources,
+        machine: &Machine,
+        work: &Work,
+    ) -> Self {
+        let download = |(label, artifact): (&str, &keyway_model::Artifact)| {
+            let (store, sources, arch) =
+                (store.clone(), sources.clone(), machine.facts.arch.clone());
+            let (id, artifact) = (artifact.id.clone(), artifact.clone());
+            (
+                label.to_owned(),
+                id,
+                task(async move { Ok(store.get(&artifact, &arch, &sources).await?.files) }),
+            )
+        };
+        let link = Link {
+            run: run.clone(),
+            shell: machine.shell.clone(),
+            store: store.clone(),
+            cached: machine.cached.clone(),
+            turns: Semaphore::new(UPLOADS_AT_ONCE),
+            progress: Mutex::default(),
+        };
+        Self {
+            downloads: work.artifacts().map(download).collect(),
+            link: Arc::new(link),
+            uploads: Mutex::default(),
+        }
+    }
+
+    /// The files of an artifact, or `None` if the plugin resolved none with this id.
+    pub async fn files(&self, label: &str, id: &str) -> Option<Result<Vec<Blob>, Fault>> {
+        let (.., download) = self
+            .downloads
+            .iter()
+            .find(|(owner, name, _)| owner == label && name == id)?;
+        Some(download.clone().await)
+    }
+
+    /// Starts to send every file but those whose hashes are `installed`.
+    /// A failure is left for the step that needs the file.
+    pub async fn send_ahead(&self, installed: HashSet<String>) {
+        for (.., download) in &self.downloads {
+            for blob in download.clone().await.unwrap_or_default() {
+                if !installed.contains(&blob.sha256) {
+                    drop(self.deliver(&blob));
+                }
+            }
+        }
+    }
+
+    /// Resolves once the file is at [`cached_path`].
+    pub fn deliver(&self, blob: &Blob) -> Task<()> {
+        let mut uploads = self.uploads.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = || task(self.link.clone().send(blob.clone()));
+        uploads
+            .entry(blob.sha256.clone())
+            .or_insert_with(start)
+            .clone()
+    }
+}
+
+pub fn cached_path(blob: &Blob) -> String {
+    format!("{CACHE}/{}", blob.sha256)
+}
+
+impl Link {
+    async fn send(self: Arc<Self>, blob: Blob) -> Result<(), Fault> {
+        self.report(0, blob.size);
+        let _turn = self.turns.acquire().await;
+        let path = cached_path(&blob);
+        if !self.is_cached(&blob, &path).await?
+            && let Err(error) = self
+                .shell
+                .upload(&blob.path, &path, &blob.sha256, Compress::Auto)
+                .await
+        {
+            if !error.is_connection_lost() {
+                self.store.forget(&blob).await;
+            }
+            return Err(error.into());
+        }
+        self.report(blob.size, 0);
+        Ok(())
+    }
+
+    async fn is_cached(&self, blob: &Blob, path: &str) -> Result<bool, Fault> {
+        if !self.cached.contains(&blob.sha256) {
+            return Ok(false);
+        }
+        // Touching it tells the cache's pruning that it is in use.
+        let hashed = self
+            .shell
+            .run(script::sh(
+                r#"touch -c "$1" && exec sha256sum <"$1""#,
+                [path],
+            ))
+            .await?;
+        Ok(hashed.stdout.starts_with(blob.sha256.as_bytes()))
+    }
+
+    fn report(&self, arrived: u64, announced: u64) {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        *progress = (progress.0 + arrived, progress.1 + announced);
+        self.run.front.event(Event::Uploaded {
+            done: progress.0,
+            total: progress.1,
+        });
+    }
+}

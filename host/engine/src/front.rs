@@ -1,0 +1,53 @@
+//! What the engine needs of its caller: the controller or the command line.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use keyway_model::Facts;
+use keyway_sandbox::Plugin;
+use keyway_ssh::KeyRecorder;
+
+use crate::{Event, Fault, Pins};
+
+/// The caller's side of one job. An error from any method ends the job with that fault.
+#[async_trait]
+pub trait Front: KeyRecorder {
+    /// Progress. It must not block.
+    fn event(&self, event: Event);
+
+    /// The plugin that a name means, or `None` if it means none.
+    async fn plugin(&self, name: &str) -> Result<Option<Arc<Plugin>>, Fault>;
+
+    /// Every name that [`Front::plugin`] knows, the operator's before the built-in ones.
+    fn plugin_names(&self) -> Vec<String>;
+
+    /// Whether a plugin with this digest may run at all.
+    fn admits(&self, _digest: &str) -> bool {
+        true
+    }
+
+    /// Called with the facts before any check. Returns the problems that only the caller
+    /// can see, such as another host with the same machine ID.
+    async fn inspected(&self, _facts: &Facts) -> Vec<Fault> {
+        Vec::new()
+    }
+
+    /// Called once the checks have passed and the machine has its ledger, before any plugin
+    /// changes it. `versions` holds the version of each artifact, by id.
+    async fn pinned(
+        &self,
+        _pins: &Pins,
+        _versions: &BTreeMap<String, String>,
+    ) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Waits for the bootstrap data. `None` ends the job with the machine prepared.
+    async fn bootstrap_data(&self) -> Result<Option<Vec<u8>>, Fault>;
+
+    /// Called after the bootstrap data has been checked and before it starts.
+    async fn bootstrap_starting(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+}

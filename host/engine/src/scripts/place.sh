@@ -1,0 +1,28 @@
+# Backs up a path, then replaces it in one step.
+set -euC
+kind=$1 path=$2 backup=$3 mode=$4 source=$5
+folder=${path%/*}/
+part=$folder.keyway-part
+if [ -n "$backup" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then
+  cp -a -- "$path" "$backup.part"
+  [ -L "$path" ] || sync "$backup.part"
+  mv -fT "$backup.part" "$backup"
+fi
+case $kind in
+  backup) exit ;;
+  nothing) exec rm -f -- "$path" ;;
+esac
+[ -d "$folder" ] || mkdir -p -- "$folder"
+if [ -e "$part" ] || [ -L "$part" ]; then rm -f -- "$part"; fi
+trap 'rm -f -- "$part"' EXIT
+umask 077
+case $kind in
+  text) cat >"$part" && chmod "$mode" "$part" && sync "$part" ;;
+  copy) install -m "$mode" -- "$source" "$part" ;;
+  link) ln -s -- "$source" "$part" ;;
+esac || exit
+mv -fT -- "$part" "$path"
+trap - EXIT
+if [ -e /sys/fs/selinux/enforce ] && command -v restorecon >/dev/null; then
+  restorecon -- "$folder" "$path"
+fi
