@@ -45,3 +45,17 @@ fn is_ip(text: &str) -> bool {
     text.parse::<IpAddr>()
         .is_ok_and(|ip| ip.to_canonical() == ip)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rule_in_the_crds_has_its_twin() {
+        let crds = serde_json::to_string(&crate::crds()).unwrap();
+        let twins = ALL
+            .iter()
+            .map(|rule| crds.matches(&format!("\"rule\":\"{}\"", rule.rule)).count());
+        assert_eq!(twins.sum::<usize>(), crds.matches("\"rule\":").count());
+    }
+}

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// A DNS name, an IPv4 address, or an IPv6 address with or without brackets.
 pub(crate) const ADDRESS: &str =
-    r"^([A-Za-z0-9_][A-Za-z0-9_.-]*|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$";
+    r"^([A-Za-z0-9_][A-Za-z0-9_.-]*|\[?([0-9A-Fa-f]*:){2}[0-9A-Fa-f:.]*\]?)$";
 /// Empty, or a DNS name in either case.
 pub(crate) const HOST_NAME: &str =
     r"^([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*)?$";

@@ -1,2 +1,72 @@
-//! Turns Linux machines that answer SSH into Kubernetes nodes.
-fn main() {}
+//! The `keyway` program. Each subcommand has a module of its own.
+
+mod catalog;
+mod generate;
+mod host;
+mod inventory;
+mod logging;
+mod state;
+mod terminal;
+
+use std::process::ExitCode;
+use std::thread::available_parallelism;
+
+use clap::{Parser, Subcommand};
+
+/// The work is waiting on networks, and each thread costs memory.
+const MAX_WORKERS: usize = 4;
+
+/// Turns Linux machines that answer SSH into Kubernetes nodes.
+#[derive(Parser)]
+#[command(name = "keyway", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check, provision or reset machines, with no management cluster.
+    #[command(subcommand)]
+    Host(host::Command),
+    /// Write the CRDs and the reference pages into a checkout.
+    #[command(hide = true)]
+    Generate(generate::Options),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Host(command) => host::run(command).await,
+            Self::Generate(options) => generate::run(&options),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    // It fails only if there is a provider already.
+    #[expect(deprecated, reason = "ring is the one crypto library linked")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let command = Cli::parse().command;
+    logging::init("warn");
+    run(command).unwrap_or_else(|error| {
+        for line in format!("{error:#}").lines() {
+            terminal::eprint(&format!("keyway: {line}"));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let workers = available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_WORKERS);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(command.run());
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

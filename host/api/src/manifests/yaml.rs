@@ -40,6 +40,21 @@ impl Lines {
 
 /// The documents of a file, less the empty ones.
 pub(super) fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Located>, Problem> {
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let line = bytes
+            .iter()
+            .take(error.valid_up_to())
+            .filter(|byte| **byte == b'\n')
+            .count();
+        Problem::at(
+            file,
+            line as u64 + 1,
+            "it is not UTF-8 text",
+            "save it as UTF-8",
+        )
+    })?;
+    // Files that were joined into one keep their byte-order marks.
+    let text = text.replace("\n\u{feff}", "\n");
     let options = serde_saphyr::options! {
         with_snippet: false,
         null_as_string: true,
@@ -51,9 +66,8 @@ pub(super) fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Located>, Proble
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Spanned<Located>> =
-        serde_saphyr::from_slice_multiple_with_options(bytes, options)
-            .map_err(|error| explain(file, &error))?;
+    let documents: Vec<Spanned<Located>> = serde_saphyr::from_multiple_with_options(&text, options)
+        .map_err(|error| explain(file, &error))?;
     Ok(documents.into_iter().map(on_its_line).collect())
 }
 
@@ -67,7 +81,6 @@ fn on_its_line(spanned: Spanned<Located>) -> Located {
 fn explain(file: &str, error: &Error) -> Problem {
     const QUOTE: &str = "check the indentation, and put values with special characters in quotes";
     let (cause, remedy) = match error.original_error() {
-        Error::InvalidUtf8Input => ("it is not UTF-8 text".to_owned(), "save it as UTF-8"),
         Error::DuplicateMappingKey { .. } => (
             "a key is given twice".to_owned(),
             "remove one, or put `---` between two objects",

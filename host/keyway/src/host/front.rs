@@ -1,0 +1,84 @@
+//! The command line's side of one host's job.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use keyway_engine::{Event, Failure, Fault, Front};
+use keyway_jobs::seen_key_name;
+use keyway_model::Facts;
+use keyway_sandbox::Plugin;
+use keyway_ssh::KeyRecorder;
+
+use super::run::Run;
+use crate::state::OutputLog;
+
+/// What the engine calls back for one host.
+pub struct HostFront {
+    pub name: String,
+    pub run: Arc<Run>,
+    pub log: OutputLog,
+}
+
+impl HostFront {
+    /// Adds the ways out that only the command line has.
+    pub fn with_own_remedy(&self, mut failure: Failure) -> Failure {
+        let fault = &mut failure.fault;
+        if let Some(path) = self.log.path() {
+            fault.remedy = format!(
+                "{}; the bootstrap data's output is in {}",
+                fault.remedy,
+                path.display()
+            );
+        }
+        if fault.reason == "HostKeyChanged" {
+            fault.remedy += "; `--accept-new-key HOST` replaces a key that is not pinned";
+        }
+        failure
+    }
+}
+
+#[async_trait]
+impl KeyRecorder for HostFront {
+    async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
+        let (run, name, key) = (
+            self.run.clone(),
+            seen_key_name(address, port),
+            key.to_owned(),
+        );
+        let recorded = tokio::task::spawn_blocking(move || run.keys.record(&name, &key)).await;
+        recorded
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| error.to_string())
+    }
+}
+
+#[async_trait]
+impl Front for HostFront {
+    fn event(&self, event: Event) {
+        match event {
+            Event::BootstrapOutput { offset, bytes } => self.log.write(offset, &bytes),
+            event => self.run.report.event(&self.name, &event),
+        }
+    }
+
+    async fn plugin(&self, name: &str) -> Result<Option<Arc<Plugin>>, Fault> {
+        self.run.catalog.plugin(name).await
+    }
+
+    fn plugin_names(&self) -> Vec<String> {
+        self.run.catalog.names()
+    }
+
+    async fn inspected(&self, facts: &Facts) -> Vec<Fault> {
+        self.run
+            .census
+            .enter(&self.name, &facts.machine_id)
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    async fn bootstrap_data(&self) -> Result<Option<Vec<u8>>, Fault> {
+        Ok(self.run.bootstrap_data.clone())
+    }
+}

@@ -1,0 +1,282 @@
+//! One run of a `host` command: a job for each host, all at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use keyway_api::capi::ClusterSpec;
+use keyway_api::names::CONTROL_PLANE_ROLE;
+use keyway_api::{KKHostSpec, KKMachineSpec};
+use keyway_artifacts::LocalFiles;
+use keyway_engine::{Claim, Engine, Failure, Fault, Job, Outcome, ResetJob, Step, Trust};
+use keyway_jobs::Inputs;
+use keyway_ssh::Target;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::census::Census;
+use super::front::HostFront;
+use super::keys::Keys;
+use super::report::Report;
+use super::{Options, Reset, Verb};
+use crate::catalog::{Catalog, read_at_most};
+use crate::inventory::Inventory;
+use crate::state::StateDir;
+
+/// The engine has its own, lower limit. This one only bounds what is read.
+const MAX_BOOTSTRAP_BYTES: usize = 64 << 20;
+
+/// What the jobs of one run share.
+pub struct Run {
+    verb: Verb,
+    task: Task,
+    hosts: BTreeSet<String>,
+    inventory: Arc<Inventory>,
+    engine: Engine,
+    state: StateDir,
+    pub catalog: Catalog,
+    pub census: Census,
+    pub keys: Keys,
+    pub report: Report,
+    pub bootstrap_data: Option<Vec<u8>>,
+}
+
+enum Task {
+    Install(Box<Install>),
+    Reset(Reset),
+}
+
+struct Install {
+    cluster: ClusterSpec,
+    machine: KKMachineSpec,
+    kubernetes_version: String,
+    peers: Vec<String>,
+}
+
+impl Run {
+    /// Does all that can fail before any host is reached.
+    pub async fn prepare(
+        verb: Verb,
+        options: &Options,
+        reset: Option<Reset>,
+        inventory: Inventory,
+        hosts: BTreeSet<String>,
+    ) -> Result<Self, Fault> {
+        let mut task = match reset {
+            Some(reset) => Task::Reset(reset),
+            None => Task::Install(Box::new(Install::new(&inventory)?)),
+        };
+        let bootstrap_data = match &options.bootstrap {
+            Some(path) => Some(read_at_most(path, MAX_BOOTSTRAP_BYTES, "--bootstrap").await?),
+            None => None,
+        };
+        let state = options.state.open()?;
+        let keys = Keys::new(state.seen_keys()?, &inventory, &options.accept_new_key)?;
+        let (engine, inventory) = (state.engine()?, Arc::new(inventory));
+        let catalog = Catalog::new(engine.clone(), inventory.clone(), &options.plugins).await?;
+        if let Task::Install(install) = &mut task {
+            install.machine.steps.extend(catalog.unlisted_steps());
+        }
+        let census = Census::new(&hosts);
+        let report = Report::new(options.output, verb, options.verbose, &hosts);
+        Ok(Self {
+            verb,
+            task,
+            hosts,
+            inventory,
+            engine,
+            state,
+            catalog,
+            census,
+            keys,
+            report,
+            bootstrap_data,
+        })
+    }
+
+    /// Runs every host's job to its end, and says whether all went well.
+    pub async fn all_hosts(self, cancel: CancellationToken) -> bool {
+        let run = Arc::new(self);
+        let jobs = run
+            .hosts
+            .iter()
+            .map(|name| run.clone().one_host(name.clone(), cancel.clone()));
+        let mut jobs: JoinSet<bool> = jobs.collect();
+        let (mut all_well, mut told) = (true, false);
+        loop {
+            tokio::select! {
+                ended = jobs.join_next() => match ended {
+                    Some(went_well) => all_well &= went_well.unwrap_or(false),
+                    None => return all_well,
+                },
+                () = cancel.cancelled(), if !told => {
+                    told = true;
+                    run.report.warn("stopping after the present changes; press Ctrl-C again to stop at once");
+                }
+            }
+        }
+    }
+
+    async fn one_host(self: Arc<Self>, name: String, cancel: CancellationToken) -> bool {
+        let result = self.job(&name, cancel).await;
+        self.census.leave(&name);
+        match &result {
+            Ok(outcome) => self.report.done(&name, outcome),
+            Err(failure) => self.report.failed(failure),
+        }
+        result.is_ok()
+    }
+
+    async fn job(
+        self: &Arc<Self>,
+        name: &str,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, Failure> {
+        let early = |fault| Failure {
+            host: name.to_owned(),
+            step: Step::Connect,
+            fault,
+        };
+        let spec = self.spec(name).map_err(early)?;
+        let log = self
+            .state
+            .output_log(&self.inventory.manifests.cluster_name(), name)
+            .map_err(early)?;
+        let front = Arc::new(HostFront {
+            name: name.to_owned(),
+            run: self.clone(),
+            log,
+        });
+        let result = match &self.task {
+            Task::Reset(reset) => {
+                let job = self.reset_job(name, &spec, reset).await.map_err(early)?;
+                self.engine.reset(&job, front.clone(), cancel).await
+            }
+            Task::Install(install) => {
+                let job = self
+                    .install_job(name, &spec, install)
+                    .await
+                    .map_err(early)?;
+                match self.verb {
+                    Verb::Apply => self.engine.apply(&job, front.clone(), cancel).await,
+                    Verb::Plan => self.engine.plan(&job, front.clone(), cancel).await,
+                    _ => self.engine.check(&job, front.clone(), cancel).await,
+                }
+            }
+        };
+        result.map_err(|failure| front.with_own_remedy(failure))
+    }
+
+    fn spec(&self, name: &str) -> Result<KKHostSpec, Fault> {
+        let mut spec = self.inventory.host(name)?.clone();
+        spec.seen_keys = self.keys.seen(&spec, &self.inventory)?;
+        Ok(spec)
+    }
+
+    fn claim(&self, host: &str) -> Claim {
+        Claim {
+            holder: format!("cli/{}/{host}", self.inventory.manifests.cluster_name()),
+            token: None,
+        }
+    }
+
+    async fn install_job(
+        &self,
+        name: &str,
+        host: &KKHostSpec,
+        install: &Install,
+    ) -> Result<Job, Fault> {
+        let manifests = &self.inventory.manifests;
+        let roles = &install.machine.roles;
+        let template_allows =
+            roles.is_empty() || roles.iter().any(|role| role == CONTROL_PLANE_ROLE);
+        let inputs = Inputs {
+            cluster_name: &manifests.cluster_name(),
+            cluster: &install.cluster,
+            kk_cluster: &manifests.kk_cluster.spec,
+            host_name: name,
+            host,
+            peers: &install.peers,
+            machine: &install.machine,
+            kubernetes_version: &install.kubernetes_version,
+            control_plane: template_allows && host.host.has_role(CONTROL_PLANE_ROLE),
+            default_versions: &BTreeMap::new(),
+        };
+        let mut job = keyway_jobs::job(
+            inputs,
+            self.claim(name),
+            &manifests.secrets,
+            &LocalFiles::Anywhere,
+        )
+        .await?;
+        offer_agent(&mut job.target);
+        Ok(Job {
+            revisit_node: true,
+            ..job
+        })
+    }
+
+    async fn reset_job(
+        &self,
+        name: &str,
+        host: &KKHostSpec,
+        reset: &Reset,
+    ) -> Result<ResetJob, Fault> {
+        let manifests = &self.inventory.manifests;
+        let shared = Some(&manifests.kk_cluster.spec.nodes.auth);
+        let mut target = keyway_jobs::target(
+            &host.host,
+            shared,
+            &host.seen_keys,
+            &manifests.secrets,
+            &LocalFiles::Anywhere,
+        )
+        .await?;
+        offer_agent(&mut target);
+        let claim = reset.claim.clone().map_or_else(
+            || self.claim(name),
+            |holder| Claim {
+                holder,
+                token: None,
+            },
+        );
+        Ok(ResetJob {
+            host: name.to_owned(),
+            target,
+            claim,
+            trust: Trust::Ledger,
+            purge: reset.purge,
+        })
+    }
+}
+
+impl Install {
+    fn new(inventory: &Inventory) -> Result<Self, Fault> {
+        let hosts = inventory.hosts.values().flatten().map(|spec| &spec.host);
+        Ok(Self {
+            cluster: inventory
+                .manifests
+                .cluster
+                .as_ref()
+                .map(|cluster| cluster.spec.clone())
+                .unwrap_or_default(),
+            machine: inventory.machine()?,
+            kubernetes_version: inventory.kubernetes_version()?,
+            peers: hosts
+                .flat_map(|host| [host.address.clone(), host.internal_address.clone()])
+                .collect(),
+        })
+    }
+}
+
+/// The agent serves each hop that has no other credential.
+fn offer_agent(target: &mut Target) {
+    let login = &mut target.login;
+    if login.password.is_none() && login.private_key.is_none() {
+        login.agent = std::env::var_os("SSH_AUTH_SOCK")
+            .filter(|path| !path.is_empty())
+            .map(Into::into);
+    }
+    if let Some(bastion) = &mut target.bastion {
+        offer_agent(bastion);
+    }
+}
