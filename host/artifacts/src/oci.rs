@@ -1,0 +1,40 @@
+//! Plugins in OCI registries, as one `application/wasm` layer under a Wasm configuration.
+
+mod login;
+mod pull;
+mod push;
+
+pub use login::Login;
+pub use pull::pull_plugin;
+pub use push::push_plugin;
+
+use oci_client::Reference;
+
+use crate::Error;
+
+const LAYER_TYPE: &str = "application/wasm";
+const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
+
+/// The registry that a reference names, for [`Login::from_docker_config`].
+pub fn registry(reference: &str) -> Result<String, Error> {
+    Ok(parse(reference)?.registry().to_owned())
+}
+
+fn parse(reference: &str) -> Result<Reference, Error> {
+    let reference = reference.strip_prefix("oci://").unwrap_or(reference);
+    reference.parse().map_err(|cause| Error::BadAddress {
+        what: "the OCI reference".into(),
+        cause: format!("{cause}"),
+    })
+}
+
+/// The address of a repository's manifest or blob.
+fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<url::Url, Error> {
+    let scheme = if plain_http { "http" } else { "https" };
+    let url = format!(
+        "{scheme}://{}/v2/{}/{path}",
+        reference.resolve_registry(),
+        reference.repository()
+    );
+    crate::address::parse(&url, crate::address::WEB, "the OCI reference")
+}
