@@ -20,6 +20,8 @@ pub struct Context {
     pub exports: BTreeMap<String, Value>,
     /// The ids of artifacts that are OCI image archives, for the runtime to import.
     pub image_archives: Vec<String>,
+    /// How often this call has been repeated because the plugin said `again`. At first zero.
+    pub round: u32,
 }
 
 /// How far Keyway had come with this machine when it connected.

@@ -1,0 +1,127 @@
+//! What makes a machine unfit, whatever the distribution of Kubernetes.
+
+use std::net::IpAddr;
+
+use keyway_sdk::model::Firewall;
+use keyway_sdk::{Command, Machine, Output, Problem, Result};
+
+use crate::kernel::{self, Kernel};
+use crate::{Cx, firewall};
+
+const SYSTEMD_STATE: &str = "systemctl is-system-running";
+const WRITABLE: &str = "test -w /usr/local";
+const SYSCTL: &str = "sysctl --version";
+const CAN_LOAD: &str = "modprobe --dry-run";
+const CONTROLLERS_V1: &str = "/proc/cgroups";
+const CONTROLLERS_V2: &str = "/sys/fs/cgroup/cgroup.controllers";
+const MAX_CLOCK_OFFSET_SECONDS: u64 = 120;
+const MIN_FREE_MIB: u64 = 2048;
+
+pub const QUERIES: [&str; 4] = [SYSTEMD_STATE, WRITABLE, SYSCTL, CAN_LOAD];
+pub const READS: [&str; 2] = [CONTROLLERS_V1, CONTROLLERS_V2];
+
+pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
+    let [filesystems, forward4, forward6, bridge4, bridge6] = kernel::READS;
+    let controllers = if cx.facts.cgroup_version == 2 { CONTROLLERS_V2 } else { CONTROLLERS_V1 };
+    let [controllers, kernel @ ..] = machine.read([controllers, filesystems, forward4, forward6, bridge4, bridge6])?;
+    let kernel = Kernel::from(kernel);
+    let modules = kernel.modules();
+    let [overlay, bridge] = modules.map(|(name, present)| (!present).then(|| Command::new(CAN_LOAD).arg(name)));
+    let [systemd, writable, sysctl] = [SYSTEMD_STATE, WRITABLE, SYSCTL].map(|query| Some(Command::new(query)));
+    let [addresses, zones, default_zone, ufw] = firewall::queries(cx.request.firewall != Firewall::Ignore);
+    let [systemd, writable, sysctl, overlay, bridge, firewalls @ ..] =
+        machine.query_some([systemd, writable, sysctl, overlay, bridge, addresses, zones, default_zone, ufw])?;
+
+    let mut problems: Vec<Problem> = [architecture(cx), clock(cx), address(cx), disk(cx)].into_iter().flatten().collect();
+    problems.extend(operating_system(&[systemd, writable, sysctl].map(Option::unwrap_or_default)));
+    for ((module, _), can_load) in modules.into_iter().zip([overlay, bridge]) {
+        if can_load.is_some_and(|answer| !answer.ok()) {
+            problems.push(Problem::new(
+                format!("the kernel {} lacks {module}, and cannot load it", cx.facts.kernel),
+                "install the running kernel's modules (linux-modules or kernel-modules-extra), or reboot into the installed kernel",
+            ));
+        }
+    }
+    if kernel::cluster_uses_ipv6(cx) && !kernel.has_ipv6() {
+        problems.push(Problem::new(
+            "the cluster uses IPv6, which this kernel has off",
+            "remove ipv6.disable from the kernel's command line and reboot",
+        ));
+    }
+    problems.extend(cgroups(cx, &controllers.unwrap_or_default()));
+    problems.extend(firewall::problems(cx, &firewalls));
+    Ok(problems)
+}
+
+fn architecture(cx: &Cx) -> Option<Problem> {
+    let real = cx.facts.arch.as_str();
+    if !["amd64", "arm64"].contains(&real) {
+        return Some(Problem::new(
+            format!("the architecture {real} is not supported"),
+            "use a 64-bit system on amd64 or arm64",
+        ));
+    }
+    let stated = cx.request.host.arch.as_deref().filter(|&stated| !stated.is_empty() && stated != real)?;
+    Some(Problem::new(
+        format!("the host is listed as {stated}, but the machine is {real}"),
+        format!("set its arch to {real}, or leave arch out"),
+    ))
+}
+
+fn clock(cx: &Cx) -> Option<Problem> {
+    let offset = cx.facts.clock_offset_seconds;
+    let side = if offset < 0 { "behind" } else { "ahead of" };
+    (offset.unsigned_abs() > MAX_CLOCK_OFFSET_SECONDS).then(|| {
+        Problem::new(
+            format!("the clock is {} seconds {side} Keyway's, so new certificates may be refused", offset.unsigned_abs()),
+            "set the clock, for instance with `timedatectl set-ntp true`",
+        )
+    })
+}
+
+fn address(cx: &Cx) -> Option<Problem> {
+    let internal = &cx.request.host.internal_address;
+    let wanted = internal.parse::<IpAddr>().ok();
+    let found = wanted.is_some() && cx.facts.addresses.iter().any(|own| own.parse().ok() == wanted);
+    (!found).then(|| {
+        Problem::new(
+            format!("no interface has the internal address {internal}"),
+            format!("set internalAddress to one of {}", cx.facts.addresses.join(", ")),
+        )
+    })
+}
+
+fn disk(cx: &Cx) -> Option<Problem> {
+    let free = cx.facts.free_disk_bytes >> 20;
+    (free < MIN_FREE_MIB).then(|| {
+        Problem::new(
+            format!("/var/lib has {free} MiB free, and a node needs {MIN_FREE_MIB} MiB"),
+            "free some space, or mount a larger disk there",
+        )
+    })
+}
+
+fn operating_system([systemd, writable, sysctl]: &[Output; 3]) -> Vec<Problem> {
+    let no_systemd = matches!(systemd.stdout.trim(), "" | "offline" | "unknown");
+    let faults = [
+        (no_systemd, "systemd is not running", "use a Linux that boots with systemd"),
+        (!writable.ok(), "/usr/local is read-only", "mount it writable, or use a Linux that is not immutable"),
+        (sysctl.not_found(), "the machine lacks sysctl", "install procps"),
+    ];
+    let found = faults.into_iter().filter(|(found, ..)| *found);
+    found.map(|(_, cause, remedy)| Problem::new(cause, remedy)).collect()
+}
+
+fn cgroups(cx: &Cx, listing: &str) -> Option<Problem> {
+    let enabled = |name: &str| match cx.facts.cgroup_version {
+        2 => listing.split_whitespace().any(|word| word == name),
+        _ => listing.lines().any(|line| line.split_whitespace().next() == Some(name) && line.ends_with('1')),
+    };
+    let missing: Vec<&str> = ["cpu", "cpuset", "memory", "pids"].into_iter().filter(|name| !enabled(name)).collect();
+    (!missing.is_empty()).then(|| {
+        Problem::new(
+            format!("these cgroup controllers are off: {}", missing.join(", ")),
+            "add cgroup_enable=NAME for each to the kernel's command line and reboot",
+        )
+    })
+}

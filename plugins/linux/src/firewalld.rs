@@ -1,0 +1,106 @@
+//! firewalld's zones.
+
+use keyway_sdk::{Changes, Command, Port};
+
+use crate::firewall::{Place, Rules, all_ports};
+
+pub const ZONES: &str = "/etc/firewalld/zones";
+
+/// The services that firewalld ships for Kubernetes.
+const SERVICES: [(&str, &str); 8] = [
+    ("etcd-client", "2379/tcp"),
+    ("etcd-server", "2380/tcp"),
+    ("kube-api", "6443/tcp"),
+    ("kube-apiserver", "6443/tcp"),
+    ("kube-control-plane", "2379-2380/tcp 6443/tcp"),
+    ("kube-worker", "10250/tcp"),
+    ("kubelet", "10250/tcp"),
+    ("kubelet-worker", "10250/tcp"),
+];
+
+/// The zone that judges traffic from the other nodes.
+pub struct Firewalld {
+    zone: String,
+    allowed: Vec<Port>,
+    /// Source ranges that some zone has. firewalld lets no second zone have them.
+    bound_sources: Vec<String>,
+}
+
+/// One zone of `--list-all-zones`.
+struct Zone<'a> {
+    name: &'a str,
+    lines: Vec<&'a str>,
+}
+
+impl<'a> Zone<'a> {
+    fn words(&self, key: &str) -> impl Iterator<Item = &'a str> {
+        let value = self.lines.iter().find_map(|line| line.strip_prefix(key));
+        value.unwrap_or_default().split_whitespace()
+    }
+
+    fn allowed(&self) -> Vec<Port> {
+        if self.words("target:").any(|target| target == "ACCEPT") {
+            return all_ports();
+        }
+        let services = SERVICES.iter().filter(|(name, _)| self.words("services:").any(|own| own == *name));
+        let ports = self.words("ports:").chain(services.flat_map(|(_, ports)| ports.split(' ')));
+        ports.filter_map(Port::parse).chain(self.lines.iter().filter_map(|line| rich_rule(line))).collect()
+    }
+}
+
+fn rich_rule(line: &str) -> Option<Port> {
+    let value = |key| line.split_once(key)?.1.split('"').next();
+    let accepts = line.starts_with("rule ") && line.split(' ').any(|word| word == "accept");
+    accepts.then(|| Port::parse(&format!("{}/{}", value(" port port=\"")?, value(" protocol=\"")?)))?
+}
+
+impl Firewalld {
+    pub fn parse(listing: &str, default_zone: &str, place: &Place) -> Self {
+        let mut zones: Vec<Zone> = Vec::new();
+        for line in listing.lines() {
+            match (line.split([' ', '\t']).next(), zones.last_mut()) {
+                (Some(name), _) if !name.is_empty() => zones.push(Zone { name, lines: Vec::new() }),
+                (_, Some(zone)) => zone.lines.push(line.trim()),
+                _ => {}
+            }
+        }
+        let zone = (zones.iter().find(|zone| zone.words("sources:").any(|range| place.within(range))))
+            .or_else(|| zones.iter().find(|zone| zone.words("interfaces:").any(|name| name == place.interface)))
+            .or_else(|| zones.iter().find(|zone| zone.name == default_zone));
+        Self {
+            zone: zone.map_or(default_zone, |zone| zone.name).into(),
+            allowed: zone.map(Zone::allowed).unwrap_or_default(),
+            bound_sources: zones.iter().flat_map(|zone| zone.words("sources:")).map(Into::into).collect(),
+        }
+    }
+}
+
+impl Rules for Firewalld {
+    fn name(&self) -> &'static str {
+        "firewalld"
+    }
+
+    fn allowed(&self) -> &[Port] {
+        &self.allowed
+    }
+
+    fn open(&self, ports: &[Port], pod_ranges: &[String], out: &mut Changes) {
+        add(&self.zone, "port", &ports.iter().map(Port::to_string).collect::<Vec<_>>(), out);
+        let unbound = pod_ranges.iter().filter(|range| !self.bound_sources.contains(range));
+        add("trusted", "source", &unbound.cloned().collect::<Vec<_>>(), out);
+    }
+}
+
+/// Changes the running and the stored rules one by one, as a reload would drop others' rules.
+fn add(zone: &str, kind: &str, values: &[String], out: &mut Changes) {
+    if values.is_empty() {
+        return;
+    }
+    out.reserve(&[&format!("{ZONES}/{zone}.xml"), &format!("{ZONES}/{zone}.xml.old")]);
+    for (scope, program) in [("stored", "firewall-cmd --permanent --zone"), ("running", "firewall-cmd --zone")] {
+        let command = |verb| {
+            Command::new(program).arg(zone).args(values.iter().map(|value| format!("--{verb}-{kind}={value}")))
+        };
+        out.run_with_undo(&format!("firewalld-{scope} {}", values.join(" ")), command("add"), command("remove"));
+    }
+}

@@ -1,0 +1,161 @@
+//! What every runtime plugin does, whatever the runtime.
+
+use keyway_model::Registry;
+
+use crate::{Artifact, Changes, Command, Context, Download, Machine, Problem, Result, UnitFile, json};
+
+/// The paths that [`install_crictl`] writes.
+pub const CRICTL_PATHS: [&str; 2] = ["/usr/local/bin/crictl", "/etc/crictl.yaml"];
+/// KubeKey's mirror for the zone `cn`.
+pub const CN_MIRROR: &str = "kubernetes-release.pek3b.qingstor.com";
+/// Where [`place_image_archives`] puts them.
+pub const IMAGE_FOLDER: &str = "/var/lib/keyway-images";
+/// The programs that [`restart_after_reset`] runs, less the unit's name.
+pub const RESTART_PROGRAMS: [&str; 2] = ["true", "systemctl daemon-reload"];
+const NEWEST_CRICTL_MINOR: u32 = 37;
+
+/// crictl, by default of the same minor version as Kubernetes. It comes from github.com.
+pub fn crictl<S>(cx: &Context<S>) -> Result<Artifact> {
+    let default = format!("1.{}.0", cx.kubernetes()?.minor.min(NEWEST_CRICTL_MINOR));
+    let field = cx.request.container_manager.crictl_version.as_deref();
+    let tag = cx.version("crictl", field, &default)?.tag();
+    let path = format!("cri-tools/releases/download/{tag}/crictl-{tag}-linux-{}.tar.gz", cx.facts.arch);
+    Ok(Download::new("crictl", tag, format!("https://github.com/kubernetes-sigs/{path}"))
+        .zone("cn", format!("https://{CN_MIRROR}/{path}"))
+        .checksum_file("{file}.sha256")
+        .archive(&["crictl"])
+        .build())
+}
+
+/// Places crictl and points it at the runtime.
+pub fn install_crictl(out: &mut Changes, socket: &str) {
+    out.install_programs("crictl", &["crictl"], "/usr/local/bin");
+    let config = json!({ "runtime-endpoint": socket, "image-endpoint": socket, "timeout": 10 });
+    out.write("/etc/crictl.yaml", format!("{config:#}\n"));
+}
+
+/// Refuses a request for any CRI socket but `socket`, the only one at which kubeadm looks for
+/// this runtime.
+pub fn require_socket<S>(cx: &Context<S>, socket: &str) -> Result<()> {
+    let path = |address: &str| address.trim_start_matches("unix://").replacen("/var/run/", "/run/", 1);
+    match cx.request.container_manager.cri_socket.as_deref() {
+        Some(asked) if !asked.is_empty() && path(asked) != path(socket) => Err(Problem::new(
+            format!("this runtime listens at {socket}, not at {asked}"),
+            "remove containerManager.criSocket",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The settings of a service that runs containers, which must outlive it.
+pub fn container_service(description: &'static str, program: &'static str) -> UnitFile {
+    UnitFile::new("Unit")
+        .set("Description", description)
+        .set("After", "network.target local-fs.target dbus.service")
+        .set("StartLimitIntervalSec", "0")
+        .section("Service")
+        .set("Type", "notify")
+        .exec("ExecStart", program, &[])
+        .set("Restart", "always")
+        .set("RestartSec", "2")
+        .set("Delegate", "yes")
+        .set("KillMode", "process")
+        .set("LimitNOFILE", "1048576")
+        .set("LimitNPROC", "infinity")
+        .set("LimitCORE", "infinity")
+        .set("TasksMax", "infinity")
+        .set("OOMScoreAdjust", "-999")
+        .wanted_at_boot()
+}
+
+/// Gives a service the request's proxy. Needs the secret `proxy`, and `drop_ins` to write.
+pub fn configure_proxy<S>(
+    cx: &Context<S>,
+    machine: &dyn Machine,
+    out: &mut Changes,
+    drop_ins: &str,
+    environment_file: &'static str,
+) -> Result<()> {
+    let drop_in = format!("{drop_ins}/keyway-proxy.conf");
+    let Some(proxy) = &cx.request.proxy else {
+        if cx.manages(&drop_in) {
+            out.remove(&drop_in);
+        }
+        return Ok(());
+    };
+    let secret = machine.proxy_secret()?;
+    let variables = [
+        ("HTTP_PROXY", secret.http_proxy),
+        ("HTTPS_PROXY", secret.https_proxy),
+        ("NO_PROXY", Some(proxy.no_proxy.join(","))),
+    ];
+    let mut content = String::new();
+    for (name, value) in variables {
+        let Some(value) = value else { continue };
+        let escaped = value.replace('\\', "\\\\").replace('"', "\\\"");
+        content.push_str(&format!("{name}=\"{escaped}\"\n"));
+    }
+    // Any user can read a unit's Environment= through systemctl, but not this file.
+    out.write_secret(environment_file, content);
+    out.write_unit(&drop_in, &UnitFile::new("Service").set("EnvironmentFile", environment_file));
+    Ok(())
+}
+
+/// Makes a service that the machine had before take up its own files again at reset. Call it
+/// before changing them. Needs [`RESTART_PROGRAMS`] and `systemctl try-restart UNIT`.
+pub fn restart_after_reset(out: &mut Changes, unit: &str) {
+    out.at_reset("restart-as-before", Command::new("systemctl try-restart").arg(unit));
+    out.at_reset("reload-as-before", Command::new("systemctl daemon-reload"));
+}
+
+/// Places the request's image archives below [`IMAGE_FOLDER`], and returns their paths.
+pub fn place_image_archives<S>(cx: &Context<S>, out: &mut Changes) -> Vec<String> {
+    let place = |id: &String| {
+        let path = format!("{IMAGE_FOLDER}/{}.tar", id.replace('/', "_"));
+        out.install(id, &path, 0o600);
+        path
+    };
+    cx.image_archives.iter().map(place).collect()
+}
+
+/// A registry or mirror, as the operator wrote it, taken apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegistryAddress<'a> {
+    pub scheme: Option<&'a str>,
+    /// With its port, if it has one. Safe as a file name.
+    pub host: &'a str,
+    /// Without the slashes around it.
+    pub path: &'a str,
+}
+
+impl<'a> RegistryAddress<'a> {
+    /// Reads `[http[s]://]host[:port][/path]`.
+    pub fn parse(text: &'a str) -> Result<Self> {
+        let (scheme, rest) = text.split_once("://").map_or((None, text), |(s, rest)| (Some(s), rest));
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let valid = matches!(scheme, None | Some("http" | "https"))
+            && host.starts_with(|c: char| c.is_ascii_alphanumeric() || "[_".contains(c))
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+        if valid {
+            return Ok(Self { scheme, host, path: path.trim_matches('/') });
+        }
+        // What stands before an @ is a login.
+        let shown = text.rsplit('@').next().unwrap_or_default();
+        Err(Problem::new(
+            format!("the registry address \"{shown}\" is invalid"),
+            "write it as host[:port][/path], with no login",
+        ))
+    }
+
+    /// The request's private registry, if it has one.
+    pub fn private(registry: &'a Registry) -> Result<Option<Self>> {
+        let named = registry.private_registry.as_deref().filter(|name| !name.is_empty());
+        named.map(Self::parse).transpose()
+    }
+
+    /// As a URL, by default with `https`.
+    pub fn url(&self) -> String {
+        let url = format!("{}://{}/{}", self.scheme.unwrap_or("https"), self.host, self.path);
+        url.trim_end_matches('/').to_owned()
+    }
+}
