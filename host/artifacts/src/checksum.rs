@@ -149,3 +149,70 @@ fn entry(line: &str) -> Option<(&str, &str)> {
     };
     is_sha256(hash).then_some((hash, path))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::find;
+
+    fn line(style: usize, hash: &str, name: &str) -> String {
+        match style {
+            0 => format!("{hash}  {name}"),
+            1 => format!("{hash} *{name}"),
+            2 => format!("{}\t./{name}", hash.to_uppercase()),
+            3 => format!("{hash}  dist/release/{name}"),
+            _ => format!("SHA256 ({name}) = {hash}"),
+        }
+    }
+
+    #[test]
+    fn two_hashes_for_one_name_are_no_answer() {
+        let (one, two) = ("1".repeat(64), "2".repeat(64));
+        let names = ["tool".to_owned()];
+        assert_eq!(
+            find(&format!("{one}  amd64/tool\n{two}  arm64/tool"), &names),
+            None
+        );
+        assert_eq!(
+            find(&format!("{one}  old/tool\n{two}  tool"), &names),
+            Some(two)
+        );
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        // Two letters and a dot make many names prefixes and suffixes of each other.
+        #[test]
+        fn only_the_whole_name_matches(
+            files in prop::collection::btree_map("[ab][ab.]{0,3}", "[0-9a-f]{64}", 1..8),
+            wanted in "[ab][ab.]{0,3}",
+            style in 0..5usize,
+            newline in "\r?\n",
+            signed: bool,
+        ) {
+            let mut lines: Vec<_> = files.iter().map(|(name, hash)| line(style, hash, name)).collect();
+            if signed {
+                lines.insert(0, "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n".into());
+                lines.push("-----BEGIN PGP SIGNATURE-----\n\niQIzBAEB\n-----END PGP SIGNATURE-----".into());
+            }
+            let text = lines.join(&newline);
+            for name in files.keys().chain([&wanted]) {
+                let found = find(&text, std::slice::from_ref(name));
+                prop_assert_eq!(found.as_ref(), files.get(name));
+            }
+        }
+
+        #[test]
+        fn a_bare_hash_counts_for_any_name(hash in "[0-9a-fA-F]{64}", start in "\u{feff}?", end in "(  -)?\r?\n?") {
+            prop_assert_eq!(find(&format!("{start}{hash}{end}"), &[]), Some(hash.to_lowercase()));
+        }
+
+        #[test]
+        fn other_text_has_no_hash(text in "([0-9a-f]{60,63}  a\n|[0-9a-f]{65,70}  a\n|SHA256 \\(a\\) = \n|\\PC{0,9}\n){0,6}") {
+            prop_assert_eq!(find(&text, &["a".into()]), None);
+        }
+    }
+}

@@ -91,3 +91,93 @@ impl Resolve for System {
         })
     }
 }
+
+/// These only ask for verdicts. They open no connection.
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use super::*;
+
+    fn verdict(url: &str, from: Option<&str>) -> bool {
+        admit(
+            &url.parse().unwrap(),
+            from.map(|from| from.parse().unwrap()).as_ref(),
+        )
+        .is_ok()
+    }
+
+    #[test]
+    fn a_link_local_address_is_refused_in_every_spelling_and_after_a_redirect() {
+        for host in [
+            "169.254.0.7",
+            "169.254.7",
+            "0xa9fe0007",
+            "2851995655",
+            "0251.0376.0.7",
+            "169.254.0.7.",
+            "user@169.254.0.7:81",
+            "[fe80::1]",
+            "[febf::1]",
+            "[::ffff:169.254.0.7]",
+            "[64:ff9b::a9fe:7]",
+            "[fd00:ec2::254]",
+            "100.100.100.200",
+        ] {
+            assert!(!verdict(&format!("http://{host}/"), None), "{host}");
+            assert!(
+                !verdict(&format!("http://{host}/"), Some("http://mirror.test/")),
+                "{host}"
+            );
+        }
+        for host in [
+            "10.0.0.1",
+            "169.253.0.1",
+            "127.0.0.1",
+            "[::1]",
+            "[fd00::1]",
+            "mirror.test",
+        ] {
+            assert!(verdict(&format!("http://{host}/"), None), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_redirect_may_neither_leave_http_nor_drop_tls() {
+        assert!(!verdict("file:///file", Some("http://a.test/")));
+        assert!(!verdict("s3://bucket/key", Some("http://a.test/")));
+        assert!(!verdict("http://a.test/", Some("https://a.test/")));
+        assert!(verdict("https://b.test/", Some("http://a.test/")));
+    }
+
+    struct Fixed(&'static [&'static str]);
+
+    impl Resolve for Fixed {
+        fn resolve(&self, _: Name) -> Resolving {
+            let addresses = self
+                .0
+                .iter()
+                .map(|address| address.parse::<SocketAddr>().unwrap());
+            Box::pin(std::future::ready(Ok(Box::new(addresses) as Addrs)))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_name_loses_its_link_local_addresses() {
+        let resolve = |addresses| Guarded(Fixed(addresses)).resolve("mirror.test".parse().unwrap());
+        let mixed = resolve(&["169.254.0.7:0", "10.0.0.1:0", "[fe80::1]:0"])
+            .await
+            .unwrap();
+        assert_eq!(
+            mixed.map(|address| address.to_string()).collect::<Vec<_>>(),
+            ["10.0.0.1:0"]
+        );
+        assert!(
+            resolve(&["169.254.0.7:0"])
+                .await
+                .err()
+                .unwrap()
+                .is::<LinkLocal>()
+        );
+    }
+}
