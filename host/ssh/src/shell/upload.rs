@@ -5,12 +5,15 @@ use std::{
     io::{self, Write},
     os::unix::fs::FileExt,
     path::Path,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, LazyLock, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use flate2::{Compression, write::GzEncoder};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::oneshot,
+};
 
 use super::{
     Command, Output, Shell, absolute,
@@ -31,8 +34,13 @@ const WRONG_HASH: i32 = 3;
 /// In bytes a second: the slowest machine that we wait for.
 const SLOWEST_HASH: u64 = 1 << 20;
 
-/// Bounds the memory and the cores that compression takes, however many hosts there are.
-static COMPRESSORS: Semaphore = Semaphore::const_new(4);
+/// A few threads compress for all hosts. On the main runtime's many threads, the allocator would
+/// keep a compressor's worth of memory for each.
+static COMPRESSORS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_current_thread()
+        .max_blocking_threads(4)
+        .build()
+});
 
 /// Whether an upload may be compressed on its way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -238,13 +246,14 @@ impl Drop for SendOnDrop<'_> {
 }
 
 async fn pack(extent: Extent) -> io::Result<Vec<u8>> {
-    let _turn = COMPRESSORS.acquire().await;
-    tokio::task::spawn_blocking(move || {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let mut plain = vec![0; extent.length];
-        extent.file.read_exact_at(&mut plain, extent.offset)?;
-        encoder.write_all(&plain)?;
-        encoder.finish()
-    })
-    .await?
+    let compressors = COMPRESSORS.as_ref().map_err(io::Error::other)?;
+    compressors
+        .spawn_blocking(move || {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            let mut plain = vec![0; extent.length];
+            extent.file.read_exact_at(&mut plain, extent.offset)?;
+            encoder.write_all(&plain)?;
+            encoder.finish()
+        })
+        .await?
 }

@@ -19,6 +19,8 @@ use crate::{Error, error::printable};
 
 /// How much of a file is in memory at a time.
 const PIECE: usize = 128 << 10;
+/// The SSH library queues ten packets and buffers as many again, for each connection.
+const PACKET: usize = 16 << 10;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),
@@ -101,7 +103,13 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
 
     async fn write(&mut self, bytes: &[u8]) -> Result<Duration, Error> {
         let start = Instant::now();
-        let cause = match timeout(BACKSTOP, self.stream.write_all(bytes)).await {
+        let writing = async {
+            for packet in bytes.chunks(PACKET) {
+                self.stream.write_all(packet).await?;
+            }
+            io::Result::Ok(())
+        };
+        let cause = match timeout(BACKSTOP, writing).await {
             Ok(Ok(())) => {
                 self.session
                     .with_stats(|stats| stats.bytes_sent += bytes.len() as u64);
