@@ -25,7 +25,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kkinstances]
-    verbs: [create, patch, delete]
+    verbs: [create, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kkclusters/status, kkmachines/status, kkhosts/status, kkinstances/status]
     verbs: [patch]
@@ -37,7 +37,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, patch]
-  - apiGroups: [events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---

@@ -1,10 +1,14 @@
 //! The `keyway` program. Each subcommand has a module of its own.
 
 mod catalog;
+mod controller;
 mod generate;
 mod host;
 mod inventory;
 mod logging;
+mod logs;
+mod management;
+mod plugin;
 mod state;
 mod terminal;
 
@@ -26,9 +30,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the Cluster API provider.
+    Controller(controller::Options),
     /// Check, provision or reset machines, with no management cluster.
     #[command(subcommand)]
     Host(host::Command),
+    /// Work with plugins.
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Show what the plugins did on a machine, and the output of its bootstrap data.
+    Logs(logs::Options),
     /// Write the CRDs and the reference pages into a checkout.
     #[command(hide = true)]
     Generate(generate::Options),
@@ -38,6 +49,9 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Host(command) => host::run(command).await,
+            Self::Controller(options) => controller::run(options).await,
+            Self::Plugin(command) => plugin::run(command).await,
+            Self::Logs(options) => logs::run(options).await,
             Self::Generate(options) => generate::run(&options),
         }
     }
@@ -48,7 +62,10 @@ fn main() -> ExitCode {
     #[expect(deprecated, reason = "ring is the one crypto library linked")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let command = Cli::parse().command;
-    logging::init("warn");
+    logging::init(match command {
+        Command::Controller(_) => "warn,keyway=info",
+        _ => "warn",
+    });
     run(command).unwrap_or_else(|error| {
         for line in format!("{error:#}").lines() {
             terminal::eprint(&format!("keyway: {line}"));

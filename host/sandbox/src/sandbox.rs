@@ -21,6 +21,12 @@ pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(|(name, _)| *name)
 }
 
+/// The digest of the built-in plugin of this name, which takes no compiling.
+pub fn built_in_digest(name: &str) -> Option<&'static str> {
+    let position = built_in_names().position(|known| known == name)?;
+    BUILT_IN_DIGESTS.get(position).map(String::as_str)
+}
+
 /// Locked while its plugin loads.
 type Slot = Arc<tokio::sync::Mutex<Weak<Plugin>>>;
 

@@ -54,8 +54,13 @@ impl StateDir {
 
     /// An engine whose caches are in this folder.
     pub fn engine(&self) -> Result<Engine, Fault> {
+        self.engine_with(LocalFiles::Anywhere)
+    }
+
+    /// Like [`Self::engine`], with downloads from only these local files.
+    pub fn engine_with(&self, local_root: LocalFiles) -> Result<Engine, Fault> {
         let options = keyway_artifacts::Options {
-            local_root: LocalFiles::Anywhere,
+            local_root,
             ..Default::default()
         };
         let store = Store::open(&self.folder("cache")?, options)?;

@@ -1,0 +1,134 @@
+//! What `kubectl get kkhosts` shows.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use keyway_api::{Claim, ClaimState, HostPhase, KKHost, KKHostStatus};
+use keyway_engine::Step;
+use keyway_model::Facts;
+
+use crate::context::Context;
+use crate::job::{Run, State};
+use crate::meta::is_deleting;
+use crate::report::{Mood, READY, Report};
+use crate::runtime::{Key, Reader};
+
+pub(super) async fn write(
+    cx: &Context,
+    reader: &Reader<'_>,
+    host: &Arc<KKHost>,
+) -> kube::Result<()> {
+    let run = cx.jobs.peek(&Key::of(&**host));
+    let (phase, report) = match &host.spec.claim {
+        None => free(cx, reader, host, run.as_deref()),
+        Some(claim) => taken(cx, reader, host, claim, run.as_deref()),
+    };
+    let change = |host: &mut KKHost| {
+        let status = host.status.get_or_insert_default();
+        status.phase = Some(phase);
+        let shown = Some(report.clone()).filter(|report| report.mood == Mood::Bad);
+        (status.reason, status.message) = shown
+            .map(|report| (report.reason, report.message))
+            .unwrap_or_default();
+        report.set(&mut status.conditions, READY, None);
+        if let Some(facts) = run.and_then(|run| run.facts()) {
+            describe(status, &facts);
+        }
+    };
+    cx.hosts.update_status(host, change).await.map(drop)
+}
+
+fn free(
+    cx: &Context,
+    reader: &Reader<'_>,
+    host: &KKHost,
+    run: Option<&Run>,
+) -> (HostPhase, Report) {
+    if host.spec.maintenance {
+        return (HostPhase::Maintenance, Report::pending("Maintenance", ""));
+    }
+    if let Some(run) = run
+        && let State::Failed(failure, _) = run.state()
+    {
+        run.inputs.follow(cx, reader);
+        if !run.inputs.have_changed(cx) {
+            let phase = if run.facts().is_none() && failure.step == Step::Connect {
+                HostPhase::Unreachable
+            } else {
+                HostPhase::Unfit
+            };
+            return (phase, Report::from(&failure));
+        }
+    }
+    (HostPhase::Available, Report::good("Available"))
+}
+
+fn taken(
+    cx: &Context,
+    reader: &Reader<'_>,
+    host: &KKHost,
+    claim: &Claim,
+    run: Option<&Run>,
+) -> (HostPhase, Report) {
+    let failure = run
+        .filter(|run| run.serves(host))
+        .and_then(Run::failure)
+        .map(|failure| Report::from(&failure));
+    let holder = Key::of(host).sibling(&claim.machine);
+    let (phase, report) = match claim.state {
+        ClaimState::Released => {
+            return (
+                HostPhase::Released,
+                Report::pending(
+                    "Released",
+                    format!("waiting until Machine {} has gone", claim.owner),
+                ),
+            );
+        }
+        ClaimState::Dirty => (
+            HostPhase::Dirty,
+            Report::pending("Dirty", "a reset is owed"),
+        ),
+        ClaimState::Claimed => match cx.kk_machines.get(reader, &holder) {
+            None => {
+                let message = format!(
+                    "KKMachine {} holds the host but does not exist. To fix: restore it, or set spec.claim.state to Dirty to have the host reset",
+                    claim.machine
+                );
+                let phase = if claim.bootstrap_started {
+                    HostPhase::Provisioned
+                } else {
+                    HostPhase::Provisioning
+                };
+                return (phase, Report::new(Mood::Bad, "HolderNotFound", message));
+            }
+            Some(machine) if is_deleting(&*machine) => {
+                (HostPhase::Cleaning, Report::pending("Resetting", ""))
+            }
+            Some(machine) if machine.spec.provider_id.is_empty() => {
+                (HostPhase::Provisioning, Report::pending("Provisioning", ""))
+            }
+            Some(_) => (HostPhase::Provisioned, Report::good("Provisioned")),
+        },
+    };
+    (phase, failure.unwrap_or(report))
+}
+
+fn describe(status: &mut KKHostStatus, facts: &Facts) {
+    status.arch.clone_from(&facts.arch);
+    status.os = facts
+        .os_release
+        .get("PRETTY_NAME")
+        .or(facts.os_release.get("ID"))
+        .cloned()
+        .unwrap_or_default();
+    status.machine_id.clone_from(&facts.machine_id);
+    let sizes = [
+        ("cpu", facts.cpus.into()),
+        ("memory", facts.memory_bytes),
+        ("ephemeral-storage", facts.free_disk_bytes),
+    ];
+    status.capacity = sizes
+        .map(|(name, size)| (name.to_owned(), Quantity(size.to_string())))
+        .into();
+}

@@ -1,0 +1,104 @@
+//! The default versions that a cluster started with, kept so that a newer Keyway does not
+//! give its later nodes other ones.
+
+use std::collections::BTreeMap;
+
+use keyway_api::KKCluster;
+use keyway_model::Request;
+use kube::ResourceExt;
+
+use crate::meta::{DEFAULT_VERSIONS, annotation};
+
+/// Versions by artifact id.
+type Versions = BTreeMap<String, String>;
+
+fn kept(cluster: &KKCluster) -> BTreeMap<String, Versions> {
+    annotation(cluster, DEFAULT_VERSIONS)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
+}
+
+/// The versions that are kept for this Kubernetes version.
+pub(super) fn recall(cluster: &KKCluster, kubernetes_version: &str) -> Versions {
+    kept(cluster).remove(kubernetes_version).unwrap_or_default()
+}
+
+/// Keeps those of `installed` that `request` did not ask for.
+pub(super) fn keep(cluster: &mut KKCluster, request: &Request, installed: &Versions) {
+    let manager = &request.container_manager;
+    let named = [
+        manager.version.as_ref(),
+        manager.crictl_version.as_ref(),
+        manager.cri_dockerd_version.as_ref(),
+        Some(&request.kubernetes_version),
+    ];
+    let is_named = |version: &str| {
+        named
+            .iter()
+            .flatten()
+            .any(|named| named.trim_start_matches('v') == version.trim_start_matches('v'))
+    };
+    let mut all = kept(cluster);
+    for (id, version) in installed {
+        if !version.is_empty() && !request.versions.contains_key(id) && !is_named(version) {
+            all.entry(request.kubernetes_version.clone())
+                .or_default()
+                .entry(id.clone())
+                .or_insert_with(|| version.clone());
+        }
+    }
+    if all != kept(cluster) {
+        cluster
+            .annotations_mut()
+            .insert(DEFAULT_VERSIONS.into(), serde_json::json!(all).to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(kubernetes: &str) -> Request {
+        Request {
+            kubernetes_version: kubernetes.into(),
+            ..Request::default()
+        }
+    }
+
+    fn versions(pairs: &[(&str, &str)]) -> Versions {
+        pairs
+            .iter()
+            .map(|(id, version)| (id.to_string(), version.to_string()))
+            .collect()
+    }
+
+    #[test]
+    fn the_first_defaults_hold_until_the_kubernetes_version_changes() {
+        let mut cluster = KKCluster::default();
+        keep(
+            &mut cluster,
+            &request("v1.34.3"),
+            &versions(&[("runc", "1.1.5"), ("kubelet", "v1.34.3")]),
+        );
+        keep(
+            &mut cluster,
+            &request("v1.34.3"),
+            &versions(&[("runc", "1.4.0")]),
+        );
+        assert_eq!(recall(&cluster, "v1.34.3"), versions(&[("runc", "1.1.5")]));
+        assert_eq!(recall(&cluster, "v1.35.0"), versions(&[]));
+    }
+
+    #[test]
+    fn a_version_that_the_operator_names_is_not_kept() {
+        let (mut cluster, mut naming) = (KKCluster::default(), request("v1.34.3"));
+        naming.container_manager.version = Some("v1.7.24".into());
+        naming.versions = versions(&[("runc", "1.2.0")]);
+        keep(
+            &mut cluster,
+            &naming,
+            &versions(&[("containerd", "1.7.24"), ("runc", "1.2.0")]),
+        );
+        assert_eq!(recall(&cluster, "v1.34.3"), versions(&[]));
+    }
+}

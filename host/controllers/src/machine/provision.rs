@@ -1,0 +1,219 @@
+//! A KKMachine on its way to being a node.
+
+use std::sync::Arc;
+
+use keyway_api::capi::{Cluster, Machine};
+use keyway_api::names::MACHINE_FINALIZER;
+use keyway_api::{Claim, ClaimState, KKCluster, KKHost, KKMachine};
+use keyway_engine::{Failure, Outlook, Step};
+use kube::{Resource, ResourceExt};
+
+use super::{Standing, claim};
+use crate::context::Context;
+use crate::host::{node_name, set_claim};
+use crate::job::{self, Family, Run, Stage, State, Work};
+use crate::meta::{BOOTSTRAP_FAILURE, annotation, is_deleting, set_finalizer};
+use crate::report::{Mood, Report};
+use crate::runtime::{Key, Reader};
+
+/// Those of a KKMachine's objects that exist.
+pub(super) struct Relatives {
+    pub cluster: Option<Arc<Cluster>>,
+    pub kk_cluster: Option<Arc<KKCluster>>,
+    pub machine: Option<Arc<Machine>>,
+    pub host: Option<Arc<KKHost>>,
+}
+
+/// `kk_machine` is replaced by its newer versions.
+pub(super) async fn reconcile(
+    cx: &Arc<Context>,
+    reader: &Reader<'_>,
+    kk_machine: &mut Arc<KKMachine>,
+    relatives: Relatives,
+) -> kube::Result<Standing> {
+    let held = relatives.host.clone();
+    if relatives.machine.is_some() || held.is_some() {
+        *kk_machine = cx
+            .kk_machines
+            .update(kk_machine, |machine| {
+                set_finalizer(machine, MACHINE_FINALIZER, true)
+            })
+            .await?;
+    }
+    if let Some(report) = settled(kk_machine, held.as_deref()) {
+        return Ok(report.into());
+    }
+    let family = match family(relatives, kk_machine) {
+        Ok(family) => family,
+        Err(report) => {
+            held.inspect(|host| cx.jobs.stop(&Key::of(&**host)));
+            return Ok(report.into());
+        }
+    };
+    let (host, new_claim) = match held {
+        Some(host) => (host, false),
+        None => match claim::take(cx, reader, &family).await? {
+            Ok(claimed) => claimed,
+            Err(waiting) => return Ok(waiting),
+        },
+    };
+    let Some(claim) = host.spec.claim.clone() else {
+        return Ok(Standing::UNCHANGED);
+    };
+    let work = Work::Provision {
+        family: family.clone(),
+        new_claim,
+    };
+    let Some(run) = job::drive(cx, reader, &host, &claim, work) else {
+        return Ok(Standing::UNCHANGED);
+    };
+    offer_bootstrap_data(cx, reader, &family, &run);
+
+    let name = node_name(&host);
+    Ok(match run.state() {
+        State::Running(_, Some(earlier)) => Report::from(&earlier).into(),
+        State::Running(Stage::Working, None) => {
+            Report::pending("Preparing", format!("preparing host {name}")).into()
+        }
+        State::Running(Stage::WaitingForBootstrapData, None) => Report::pending(
+            "WaitingForBootstrapData",
+            format!("host {name} is prepared"),
+        )
+        .into(),
+        State::Running(Stage::Bootstrapping, None) => Report::pending(
+            "Bootstrapping",
+            format!("the bootstrap data is running on host {name}"),
+        )
+        .into(),
+        State::Stopped => Standing::UNCHANGED,
+        State::Done => {
+            let finish = |machine: &mut KKMachine| {
+                machine.spec.provider_id = keyway_jobs::provider_id(&claim.cluster, &name);
+                machine.spec.instance_id.clone_from(&name);
+            };
+            *kk_machine = cx.kk_machines.update(kk_machine, finish).await?;
+            provisioned(&host).into()
+        }
+        State::Failed(failure, _) if failure.fault.outlook == Outlook::Final => {
+            let report = Report::from(&failure);
+            let note = |machine: &mut KKMachine| {
+                machine.annotations_mut().insert(
+                    BOOTSTRAP_FAILURE.into(),
+                    format!("{}: {}", report.reason, report.message),
+                );
+            };
+            *kk_machine = cx.kk_machines.update(kk_machine, note).await?;
+            report.into()
+        }
+        State::Failed(failure, retry) => {
+            let_go_if_useless(cx, &host, claim, &run, &failure).await?;
+            Standing {
+                report: Some(Report::from(&failure)),
+                next: Some(retry),
+            }
+        }
+    })
+}
+
+/// The report of a machine whose bootstrap data has ended, for good or ill. It needs no login.
+fn settled(machine: &KKMachine, host: Option<&KKHost>) -> Option<Report> {
+    if let Some((reason, message)) =
+        annotation(machine, BOOTSTRAP_FAILURE).and_then(|note| note.split_once(": "))
+    {
+        return Some(Report::new(Mood::Bad, reason, message));
+    }
+    let lost = || {
+        let cause = format!("no KKHost is claimed for {}", machine.spec.provider_id);
+        Report::new(
+            Mood::Bad,
+            "HostNotFound",
+            format!("{cause}. To fix: restore the KKHost with its claim, or delete the Machine"),
+        )
+    };
+    (!machine.spec.provider_id.is_empty()).then(|| host.map_or_else(lost, provisioned))
+}
+
+fn provisioned(host: &KKHost) -> Report {
+    Report::new(
+        Mood::Good,
+        "Provisioned",
+        format!("host {} has run its bootstrap data", node_name(host)),
+    )
+}
+
+fn family(relatives: Relatives, kk_machine: &Arc<KKMachine>) -> Result<Family, Report> {
+    let machine = relatives.machine.ok_or_else(|| {
+        Report::pending("WaitingForMachine", "no Machine owns this KKMachine yet")
+    })?;
+    let missing = |what: &str| {
+        Report::pending(
+            "WaitingForCluster",
+            format!("cluster {} has no {what}", machine.spec.cluster_name),
+        )
+    };
+    let cluster = relatives.cluster.ok_or_else(|| missing("Cluster object"))?;
+    let kk_cluster = relatives.kk_cluster.ok_or_else(|| missing("KKCluster"))?;
+    if kk_cluster.spec.endpoint(None).is_none()
+        && cluster.spec.control_plane_endpoint.host.is_empty()
+    {
+        return Err(missing("endpoint"));
+    }
+    if is_deleting(&*machine)
+        || is_deleting(&*cluster)
+        || (is_deleting(&*kk_cluster) && relatives.host.is_none())
+    {
+        return Err(Report::pending(
+            "Deleting",
+            "the Machine or its cluster is being deleted",
+        ));
+    }
+    keyway_jobs::kubernetes_version(&machine.spec.version)?;
+    Ok(Family {
+        cluster,
+        kk_cluster,
+        machine,
+        kk_machine: kk_machine.clone(),
+    })
+}
+
+fn offer_bootstrap_data(cx: &Context, reader: &Reader<'_>, family: &Family, run: &Run) {
+    let name = family.machine.spec.bootstrap.data_secret_name.as_ref();
+    let name = name.filter(|name| {
+        !name.is_empty()
+            && family
+                .cluster
+                .status
+                .initialization
+                .infrastructure_provisioned
+    });
+    run.offer_bootstrap(name.map(|name| {
+        let key = run.host.sibling(name);
+        let version = cx
+            .secrets
+            .get(reader, &key)
+            .and_then(|secret| secret.meta().resource_version.clone());
+        (key, version)
+    }));
+}
+
+/// Gives up a host that is unfit, or out of reach before any plugin changed it.
+async fn let_go_if_useless(
+    cx: &Context,
+    host: &Arc<KKHost>,
+    claim: Claim,
+    run: &Run,
+    failure: &Failure,
+) -> kube::Result<()> {
+    let out_of_reach = failure.step == Step::Connect && claim.plugins.is_empty();
+    let unfit = failure.fault.outlook == Outlook::Unfit;
+    if claim.bootstrap_started || !(unfit || out_of_reach) {
+        return Ok(());
+    }
+    // An attempt that we know nothing of may have left a ledger. There is no Node to wait for.
+    let owed = (!unfit && !run.left_untouched()).then(|| Claim {
+        state: ClaimState::Dirty,
+        owner: String::new(),
+        ..claim
+    });
+    set_claim(cx, host, owed).await.map(drop)
+}

@@ -1,0 +1,95 @@
+//! Labels, annotations, owners and finalizers.
+
+use k8s_openapi::jiff::Timestamp;
+use keyway_api::capi::{self, Cluster};
+use keyway_api::names::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
+use kube::{Resource, ResourceExt};
+
+/// On an object that `clusterctl move` deletes because it now lives elsewhere.
+pub(crate) const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+/// On a KKCluster: the default versions that it started with, by Kubernetes version.
+pub(crate) const DEFAULT_VERSIONS: &str = "keyway.cluster.x-k8s.io/default-versions";
+/// On a KKMachine: why its bootstrap data failed. Unlike a status, it survives a move.
+pub(crate) const BOOTSTRAP_FAILURE: &str = "keyway.cluster.x-k8s.io/bootstrap-failure";
+/// On a KKHost that a KKCluster lists: `<KKCluster>/<name in the list>`.
+pub(crate) const LISTED_AS: &str = "keyway.cluster.x-k8s.io/listed-as";
+/// On such a KKHost: the names of the labels that came from the list.
+pub(crate) const LISTED_LABELS: &str = "keyway.cluster.x-k8s.io/listed-labels";
+/// On a ConfigMap: why its plugin cannot be used.
+pub const PLUGIN_ERROR: &str = "keyway.cluster.x-k8s.io/error";
+
+pub(crate) fn label<'a>(object: &'a impl Resource, name: &str) -> Option<&'a str> {
+    object.meta().labels.as_ref()?.get(name).map(String::as_str)
+}
+
+pub(crate) fn annotation<'a>(object: &'a impl Resource, name: &str) -> Option<&'a str> {
+    object
+        .meta()
+        .annotations
+        .as_ref()?
+        .get(name)
+        .map(String::as_str)
+}
+
+pub(crate) fn is_deleting(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+/// The name of the object's owner of one of Cluster API's own kinds.
+pub(crate) fn owner<'a>(object: &'a impl Resource, kind: &str) -> Option<&'a str> {
+    let mut owners = object.meta().owner_references.iter().flatten();
+    let owner = owners.find(|owner| {
+        owner.kind == kind && owner.api_version.split('/').next() == Some(capi::GROUP)
+    });
+    owner.map(|owner| owner.name.as_str())
+}
+
+/// The Cluster that an object belongs to. After a restore, only the label may be there.
+pub(crate) fn cluster_name(object: &impl Resource) -> Option<&str> {
+    owner(object, "Cluster").or_else(|| label(object, CLUSTER_NAME_LABEL))
+}
+
+pub(crate) fn is_paused(object: &impl Resource, cluster: Option<&Cluster>) -> bool {
+    annotation(object, PAUSED_ANNOTATION).is_some()
+        || cluster.is_some_and(|cluster| cluster.spec.paused)
+}
+
+pub(crate) fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
+    object.finalizers().iter().any(|name| name == finalizer)
+}
+
+pub(crate) fn set_finalizer(object: &mut impl Resource, finalizer: &str, wanted: bool) {
+    match (has_finalizer(object, finalizer), wanted) {
+        (true, false) => object.finalizers_mut().retain(|name| name != finalizer),
+        (false, true) if !is_deleting(object) => object.finalizers_mut().push(finalizer.into()),
+        _ => {}
+    }
+}
+
+/// Whether two versions of an object differ in their status at most.
+pub(crate) fn same_but_status<K: Resource>(one: &K, other: &K) -> bool {
+    let (one, other) = (one.meta(), other.meta());
+    one.uid == other.uid
+        && one.generation == other.generation
+        && one.labels == other.labels
+        && one.annotations == other.annotations
+        && one.owner_references == other.owner_references
+        && one.deletion_timestamp == other.deletion_timestamp
+}
+
+/// When `wait` will have passed since the object's deletion began.
+pub(crate) fn after_deletion(
+    object: &impl Resource,
+    wait: std::time::Duration,
+) -> tokio::time::Instant {
+    let began = object
+        .meta()
+        .deletion_timestamp
+        .as_ref()
+        .map_or_else(Timestamp::now, |time| time.0);
+    let passed = Timestamp::now()
+        .duration_since(began)
+        .try_into()
+        .unwrap_or_default();
+    tokio::time::Instant::now() + wait.saturating_sub(passed)
+}

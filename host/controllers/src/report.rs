@@ -1,0 +1,215 @@
+//! What an object tells its operator: conditions and Events.
+
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use keyway_engine::{Failure, Fault};
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+
+pub(crate) const READY: &str = "Ready";
+const PAUSED: &str = "Paused";
+/// Cluster API copies messages into its own conditions, which have a limit.
+const MAX_MESSAGE_BYTES: usize = 8192;
+
+/// The state of one condition.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Report {
+    pub mood: Mood,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mood {
+    Good,
+    /// Not yet, and nobody need act.
+    Pending,
+    /// Worth a warning.
+    Bad,
+}
+
+impl Report {
+    pub fn new(mood: Mood, reason: &str, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self {
+            mood,
+            reason: reason.into(),
+            message,
+        }
+    }
+
+    pub fn good(reason: &str) -> Self {
+        Self::new(Mood::Good, reason, "")
+    }
+
+    pub fn pending(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(Mood::Pending, reason, message)
+    }
+
+    /// Whether condition `type_` says something else so far.
+    pub fn is_news(&self, conditions: &[Condition], type_: &str) -> bool {
+        !conditions.iter().any(|old| {
+            old.type_ == type_ && old.reason == self.reason && old.message == self.message
+        })
+    }
+
+    /// Sets condition `type_`. Its transition time moves only with its status.
+    pub fn set(&self, conditions: &mut Vec<Condition>, type_: &str, generation: Option<i64>) {
+        let mut new = Condition {
+            type_: type_.into(),
+            status: if self.mood == Mood::Good {
+                "True"
+            } else {
+                "False"
+            }
+            .into(),
+            reason: self.reason.clone(),
+            message: self.message.clone(),
+            observed_generation: generation,
+            last_transition_time: now(),
+        };
+        match conditions.iter_mut().find(|old| old.type_ == type_) {
+            Some(old) => {
+                if old.status == new.status {
+                    new.last_transition_time = old.last_transition_time.clone();
+                }
+                *old = new;
+            }
+            None => conditions.push(new),
+        }
+    }
+
+    /// Logs it and makes an Event of it. A lost Event is no reason to stop.
+    pub async fn announce(&self, client: &Client, about: ObjectReference) {
+        let (kind, name) = (
+            about.kind.clone().unwrap_or_default(),
+            about.name.clone().unwrap_or_default(),
+        );
+        let namespace = about.namespace.clone().unwrap_or_default();
+        match self.mood {
+            Mood::Bad => tracing::warn!(
+                kind,
+                namespace,
+                name,
+                reason = self.reason,
+                "{}",
+                self.message
+            ),
+            _ => tracing::info!(
+                kind,
+                namespace,
+                name,
+                reason = self.reason,
+                "{}",
+                self.message
+            ),
+        }
+        // The core group's Event, since the newer kind cuts a message at 1 kB, before its remedy.
+        let event = Event {
+            metadata: ObjectMeta {
+                generate_name: Some(format!("{name}-")),
+                ..ObjectMeta::default()
+            },
+            involved_object: about,
+            type_: Some(
+                if self.mood == Mood::Bad {
+                    "Warning"
+                } else {
+                    "Normal"
+                }
+                .into(),
+            ),
+            reason: Some(self.reason.clone()),
+            message: Some(self.message.clone()),
+            source: Some(EventSource {
+                component: Some("keyway".into()),
+                host: None,
+            }),
+            first_timestamp: Some(now()),
+            last_timestamp: Some(now()),
+            count: Some(1),
+            ..Event::default()
+        };
+        let events = Api::namespaced(client.clone(), &namespace);
+        if let Err(error) = events.create(&PostParams::default(), &event).await {
+            tracing::warn!(kind, namespace, name, %error, "cannot record an Event");
+        }
+    }
+}
+
+impl From<&Failure> for Report {
+    fn from(failure: &Failure) -> Self {
+        Self::new(Mood::Bad, failure.fault.reason, failure.to_string())
+    }
+}
+
+impl From<Fault> for Report {
+    fn from(fault: Fault) -> Self {
+        Self::new(Mood::Bad, fault.reason, fault.to_string())
+    }
+}
+
+pub(crate) fn set_paused(conditions: &mut Vec<Condition>, paused: bool, generation: Option<i64>) {
+    let report = if paused {
+        Report::good(PAUSED)
+    } else {
+        Report::pending("NotPaused", "")
+    };
+    report.set(conditions, PAUSED, generation);
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    const SHOWN: usize = 5;
+    let mut items = items.into_iter();
+    let mut shown: Vec<_> = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect();
+    shown.extend(
+        Some(items.count())
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more")),
+    );
+    shown.join(separator)
+}
+
+/// In whole seconds, as the API server keeps it.
+fn now() -> Time {
+    Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transition_time_moves_only_with_the_status() {
+        let long_ago = Time(Timestamp::UNIX_EPOCH);
+        let mut conditions = Vec::new();
+        Report::pending("Preparing", "a").set(&mut conditions, READY, Some(1));
+        conditions[0].last_transition_time = long_ago.clone();
+        Report::pending("Bootstrapping", "b").set(&mut conditions, READY, Some(2));
+        assert_eq!(
+            (
+                &conditions[0].last_transition_time,
+                conditions[0].reason.as_str()
+            ),
+            (&long_ago, "Bootstrapping")
+        );
+        Report::good("Provisioned").set(&mut conditions, READY, Some(2));
+        assert_eq!(conditions.len(), 1);
+        assert_ne!(conditions[0].last_transition_time, long_ago);
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        assert_eq!(
+            Report::pending("Long", "€".repeat(9000)).message.len(),
+            8190
+        );
+    }
+}

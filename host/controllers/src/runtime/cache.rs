@@ -1,0 +1,301 @@
+//! A watched copy of one kind, with an index.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt::Debug;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+
+use futures::StreamExt;
+use k8s_openapi::NamespaceResourceScope;
+use kube::core::DeserializeGuard;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+
+use super::{Group, Key, Queue, Reader, Task, Topic, lock};
+
+/// A list is decoded a page at a time, which bounds the memory that a start takes.
+const PAGE_SIZE: u32 = 100;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A namespaced kind that can be read from the API server.
+pub(crate) trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// How a kind is cached.
+pub(crate) trait Cached: Kind {
+    const NAME: &'static str;
+
+    /// The task that looks after this object. Any change wakes it.
+    fn task(&self) -> Option<Task> {
+        None
+    }
+
+    /// The groups that it is listed in, within its namespace.
+    fn groups(&self) -> Vec<Group<'_>> {
+        Vec::new()
+    }
+
+    /// Whether other tasks would see no difference from `old`.
+    fn looks_like(&self, _old: &Self) -> bool {
+        false
+    }
+
+    /// Whether it differs from `old` so much that it counts as a new member of its groups.
+    fn is_reshaped(&self, _old: &Self) -> bool {
+        false
+    }
+
+    /// Drops what nobody reads.
+    fn trim(&mut self) {}
+}
+
+struct Contents<K> {
+    objects: HashMap<Key, Arc<K>>,
+    groups: HashMap<Key, BTreeSet<String>>,
+    /// Objects that exist but cannot be decoded.
+    unreadable: HashSet<Key>,
+}
+
+pub(crate) struct Cache<K> {
+    pub(super) client: Client,
+    queue: Arc<Queue>,
+    contents: Mutex<Contents<K>>,
+    filled: CancellationToken,
+}
+
+impl<K: Cached> Cache<K> {
+    pub fn new(client: &Client, queue: &Arc<Queue>) -> Self {
+        let contents = Contents {
+            objects: HashMap::new(),
+            groups: HashMap::new(),
+            unreadable: HashSet::new(),
+        };
+        Self {
+            client: client.clone(),
+            queue: queue.clone(),
+            contents: Mutex::new(contents),
+            filled: CancellationToken::new(),
+        }
+    }
+
+    /// The object, without following it.
+    pub fn peek(&self, key: &Key) -> Option<Arc<K>> {
+        lock(&self.contents).objects.get(key).cloned()
+    }
+
+    pub fn get(&self, reader: &Reader<'_>, key: &Key) -> Option<Arc<K>> {
+        reader.follow(Topic::Object(K::NAME, key.clone()));
+        self.peek(key)
+    }
+
+    /// Whether the object is there, even if it cannot be decoded.
+    pub fn exists(&self, reader: &Reader<'_>, key: &Key) -> bool {
+        self.get(reader, key).is_some() || lock(&self.contents).unreadable.contains(key)
+    }
+
+    /// A group's members in the order of their names, without following it.
+    pub fn peek_group(&self, group: &Key) -> Vec<Arc<K>> {
+        let contents = lock(&self.contents);
+        let mut key = group.clone();
+        let names = contents.groups.get(group).into_iter().flatten();
+        names
+            .filter_map(|name| {
+                key.name.clone_from(name);
+                contents.objects.get(&key).cloned()
+            })
+            .collect()
+    }
+
+    /// A group's members. Follows who is in it, not what they hold.
+    pub fn group(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
+        reader.follow(Topic::Group(K::NAME, group.clone()));
+        self.peek_group(group)
+    }
+
+    pub fn has_members(&self, reader: &Reader<'_>, group: &Key) -> bool {
+        reader.follow(Topic::Group(K::NAME, group.clone()));
+        lock(&self.contents).groups.contains_key(group)
+    }
+
+    /// A group's members. Follows those who join it or change in it, not those who leave.
+    pub fn arrivals(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
+        reader.follow(Topic::Arrival(K::NAME, group.clone()));
+        self.peek_group(group)
+    }
+
+    /// Waits until the first list is complete.
+    pub async fn filled(&self) {
+        self.filled.cancelled().await;
+    }
+
+    /// Takes in the answer to a request, so that the next reconcile need not wait for the watch.
+    pub fn learn(&self, object: K) -> Arc<K> {
+        let object = Self::trimmed(object);
+        // An object that is not here may have been deleted since: only the watch adds any.
+        self.put(&Key::of(&*object), Some(object.clone()), |old| {
+            old.is_some_and(|old| is_newer(&*object, old))
+        });
+        object
+    }
+
+    /// Keeps the cache current, for ever.
+    pub async fn watch(&self, namespace: Option<&str>, config: watcher::Config) {
+        let api: Api<DeserializeGuard<K>> = match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let mut events = pin!(watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff());
+        let mut unseen = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => {
+                    let contents = lock(&self.contents);
+                    unseen = contents
+                        .objects
+                        .keys()
+                        .chain(&contents.unreadable)
+                        .cloned()
+                        .collect();
+                }
+                // A list is believed even if it is older: the API server may have been restored.
+                Ok(Event::InitApply(object)) => {
+                    unseen.remove(&Key::of(&object));
+                    self.observe(object, |new, old| {
+                        new.meta().resource_version != old.meta().resource_version
+                    });
+                }
+                Ok(Event::InitDone) => {
+                    std::mem::take(&mut unseen)
+                        .iter()
+                        .for_each(|key| self.forget(key));
+                    self.filled.cancel();
+                }
+                Ok(Event::Apply(object)) => self.observe(object, is_newer),
+                Ok(Event::Delete(object)) => self.forget(&Key::of(&object)),
+                Err(error) => {
+                    tracing::warn!(kind = K::NAME, %error, "cannot watch, and will try again; check that the CRDs and RBAC are installed")
+                }
+            }
+        }
+    }
+
+    fn observe(&self, object: DeserializeGuard<K>, replaces: fn(&K, &K) -> bool) {
+        let key = Key::of(&object);
+        match object.0 {
+            Ok(object) => {
+                let object = Self::trimmed(object);
+                self.put(&key, Some(object.clone()), |old| {
+                    old.is_none_or(|old| replaces(&object, old))
+                });
+                lock(&self.contents).unreadable.remove(&key);
+            }
+            // The decoder's own message quotes values, and a value may be a password.
+            Err(_) => {
+                tracing::warn!(kind = K::NAME, %key, "ignoring an object that does not fit the schema; correct it or update the CRDs");
+                lock(&self.contents).unreadable.insert(key.clone());
+                self.put(&key, None, |old| old.is_some());
+            }
+        }
+    }
+
+    fn forget(&self, key: &Key) {
+        lock(&self.contents).unreadable.remove(key);
+        self.put(key, None, |_| true);
+    }
+
+    fn trimmed(mut object: K) -> Arc<K> {
+        let meta = object.meta_mut();
+        meta.managed_fields = None;
+        if let Some(annotations) = &mut meta.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
+        object.trim();
+        Arc::new(object)
+    }
+
+    fn put(&self, key: &Key, new: Option<Arc<K>>, wanted: impl FnOnce(Option<&K>) -> bool) {
+        let mut contents = lock(&self.contents);
+        if !wanted(contents.objects.get(key).map(Arc::as_ref)) {
+            return;
+        }
+        let old = match &new {
+            Some(new) => contents.objects.insert(key.clone(), new.clone()),
+            None => contents.objects.remove(key),
+        };
+        let groups = |object: &Option<Arc<K>>| -> BTreeSet<Key> {
+            object
+                .iter()
+                .flat_map(|object| object.groups())
+                .map(|group| group.beside(key))
+                .collect()
+        };
+        let (before, after) = (groups(&old), groups(&new));
+        for group in before.difference(&after) {
+            if let Some(members) = contents.groups.get_mut(group) {
+                members.remove(&key.name);
+                if members.is_empty() {
+                    contents.groups.remove(group);
+                }
+            }
+        }
+        for group in after.difference(&before) {
+            contents
+                .groups
+                .entry(group.clone())
+                .or_default()
+                .insert(key.name.clone());
+        }
+        drop(contents);
+
+        if let Some(task) = new.iter().chain(&old).find_map(|object| object.task()) {
+            self.queue.wake(task);
+        }
+        let both = new.zip(old);
+        let reshaped = both.as_ref().is_some_and(|(new, old)| new.is_reshaped(old));
+        for group in before.union(&after) {
+            if reshaped || before.contains(group) != after.contains(group) {
+                self.queue.publish(&Topic::Group(K::NAME, group.clone()));
+            }
+        }
+        if !both.is_some_and(|(new, old)| before == after && new.looks_like(&old)) {
+            self.queue.publish(&Topic::Object(K::NAME, key.clone()));
+            after
+                .into_iter()
+                .for_each(|group| self.queue.publish(&Topic::Arrival(K::NAME, group)));
+        }
+    }
+}
+
+/// Resource versions of one kind are decimal numbers that grow.
+fn is_newer<K: Resource>(new: &K, old: &K) -> bool {
+    let rank = |object: &K| {
+        object
+            .meta()
+            .resource_version
+            .clone()
+            .map(|version| (version.len(), version))
+    };
+    rank(new) > rank(old)
+}
