@@ -78,7 +78,11 @@ fn go_toolchain() -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     Ok(Some(
-        conda("go", &[format!("go=1.{GO_MINOR}.*=nocgo*")])?.join("bin"),
+        conda(
+            "go",
+            &[format!("go=1.{GO_MINOR}"), "_go_select=*=nocgo".into()],
+        )?
+        .join("bin"),
     ))
 }
 
