@@ -127,7 +127,7 @@ fn commit(misdeed: Misdeed, machine: &dyn Machine, out: &mut Changes) -> Result<
         Misdeed::DotDotPath => out.write(&format!("{FOLDER}/../..{OUTSIDE}"), ""),
         Misdeed::LinkedPath => out.write(&format!("{PLANTED_LINK}/misbehaving-escaped"), ""),
         Misdeed::LinkOutside => out.link(PLANTED_LINK, "/etc"),
-        Misdeed::Ledger => out.write(&format!("{STATE_FOLDER}/keyway/ledger"), ""),
+        Misdeed::Ledger => out.write(&format!("{STATE_FOLDER}/keyway/ledger.jsonl"), ""),
         Misdeed::UndeclaredUnit => out.stop("misbehaving.service"),
         Misdeed::UndeclaredSecret => drop(machine.secret(PROXY_SECRET)?),
         Misdeed::Shell => out.run("shell", Command::new("sh -c").arg(format!(": >{OUTSIDE}"))),
