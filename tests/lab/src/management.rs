@@ -21,7 +21,7 @@ use crate::site::{GATEWAY, Site};
 use crate::wait::{in_parallel, wait_for};
 use crate::workload::Workload;
 
-const KUBECONFIG_TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One of Cluster API's managers.
 struct Manager {
@@ -98,6 +98,8 @@ impl Management {
         management.write_kubeconfig(management.kubeconfig(), &user)?;
 
         management.start_api_server()?;
+        // All of them first, since the managers look up each other's kinds as they start.
+        in_parallel(&MANAGERS, |manager| management.install_crds(manager))?;
         let managers = in_parallel(&MANAGERS, |manager| management.start_manager(manager))?;
         management.processes.extend(managers);
         // Last, since its garbage collector looks for new kinds only twice a minute.
@@ -158,8 +160,6 @@ impl Management {
     }
 
     fn start_manager(&self, manager: &Manager) -> Result<Process> {
-        let config = self.cluster_api.join("config").join(manager.name);
-        self.install_crds(manager, &config.join("crds"))?;
         let arguments = [
             "--webhook-cert-dir=.",
             &format!("--webhook-port={}", manager.webhook_port),
@@ -173,8 +173,12 @@ impl Management {
         self.site
             .network
             .within(|| process.wait_until_ready(|| check_readiness(manager.health_port)))?;
-        self.install_webhooks(manager, &config.join("webhooks.yaml"))?;
+        self.install_webhooks(manager)?;
         Ok(process)
+    }
+
+    fn manifests(&self, manager: &Manager) -> PathBuf {
+        self.cluster_api.join("config").join(manager.name)
     }
 
     fn webhook_address(&self, manager: &Manager, path: &str) -> Result<Value> {
@@ -185,11 +189,11 @@ impl Management {
     }
 
     /// Creates a manager's CRDs, with what its kustomization and clusterctl would add.
-    fn install_crds(&self, manager: &Manager, crds: &Path) -> Result<()> {
+    fn install_crds(&self, manager: &Manager) -> Result<()> {
         let names = self
             .command()
             .args(["create", "--output=name", "--validate=false", "--filename"])
-            .arg(crds)
+            .arg(self.manifests(manager).join("crds"))
             .run()?;
         let mut labels = json!({"cluster.x-k8s.io/provider": manager.provider, "clusterctl.cluster.x-k8s.io": ""});
         if manager.name != "core" {
@@ -207,14 +211,17 @@ impl Management {
             .args(["patch", "--type=merge", "--patch", &patch.to_string()])
             .args(names.lines())
             .run()?;
-        self.command()
-            .args(["wait", "--for=condition=Established", "--timeout=120s"])
-            .args(names.lines())
-            .run()?;
-        Ok(())
+        let kinds: Vec<_> = names
+            .lines()
+            .filter_map(|name| name.rsplit('/').next())
+            .collect();
+        wait_for("the CRDs to be served", TIMEOUT, || {
+            self.get(&kinds.join(",")).map(drop)
+        })
     }
 
-    fn install_webhooks(&self, manager: &Manager, manifests: &Path) -> Result<()> {
+    fn install_webhooks(&self, manager: &Manager) -> Result<()> {
+        let manifests = self.manifests(manager).join("webhooks.yaml");
         let mut configurations: Vec<Value> =
             serde_saphyr::from_multiple(&fs::read_to_string(manifests)?)?;
         for configuration in &mut configurations {
@@ -280,7 +287,7 @@ impl Management {
     pub fn workload(&self, cluster: &str) -> Result<Workload> {
         let (namespace, name) = cluster.split_once('/').unwrap_or(("default", cluster));
         let what = format!("secret/{name}-kubeconfig --namespace {namespace}");
-        let secret = wait_for(&what, KUBECONFIG_TIMEOUT, || self.get(&what))?;
+        let secret = wait_for(&what, TIMEOUT, || self.get(&what))?;
         let kubeconfig = secret["data"]["value"]
             .as_str()
             .context("the Secret has no kubeconfig")?;
