@@ -164,6 +164,7 @@ impl Store {
         let key = order.key();
         let flight = {
             let mut flights = self.flights();
+            flights.retain(|_, flight| flight.upgrade().is_some());
             flights
                 .get(&key)
                 .and_then(WeakShared::upgrade)

@@ -54,15 +54,12 @@ impl CodeCache {
         unsafe { Component::deserialize_file(&self.engine, &path) }.ok()
     }
 
-    pub fn save(&self, digest: &str, component: &Component) -> io::Result<()> {
+    /// `code` must come from `Engine::precompile_component`.
+    pub fn save(&self, digest: &str, code: &[u8]) -> io::Result<()> {
         let mut file = tempfile::Builder::new()
             .suffix(ENDING)
             .tempfile_in(&self.folder)?;
-        file.write_all(
-            &component
-                .serialize()
-                .map_err(|cause| io::Error::other(cause.to_string()))?,
-        )?;
+        file.write_all(code)?;
         file.as_file().sync_data()?;
         file.persist(self.path(digest))?;
         self.evict()

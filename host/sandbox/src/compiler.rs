@@ -78,17 +78,22 @@ impl Compiler {
 }
 
 fn compile(engine: &Engine, cache: Option<&CodeCache>, job: &Job) -> Result<Component, Error> {
-    if let Some(component) = cache.and_then(|cache| cache.load(&job.digest)) {
-        return Ok(component);
+    let damaged = |cause| Error::Damaged(one_line(cause));
+    if let Some(cache) = cache {
+        if let Some(component) = cache.load(&job.digest) {
+            return Ok(component);
+        }
+        // An engine keeps its compiler's working memory, so a passing one does the work.
+        let code = self::engine()?
+            .precompile_component(&job.bytes)
+            .map_err(damaged)?;
+        if let Err(cause) = cache.save(&job.digest, &code) {
+            tracing::warn!("cannot keep the compiled plugin {}: {cause}", job.digest);
+        }
+        // Mapped from the file, code takes memory only where it runs.
+        if let Some(component) = cache.load(&job.digest) {
+            return Ok(component);
+        }
     }
-    let component = Component::from_binary(engine, &job.bytes)
-        .map_err(|cause| Error::Damaged(one_line(cause)))?;
-    let Some(cache) = cache else {
-        return Ok(component);
-    };
-    if let Err(cause) = cache.save(&job.digest, &component) {
-        tracing::warn!("cannot keep the compiled plugin {}: {cause}", job.digest);
-    }
-    // Mapped from the file, code takes memory only where it runs.
-    Ok(cache.load(&job.digest).unwrap_or(component))
+    Component::from_binary(engine, &job.bytes).map_err(damaged)
 }

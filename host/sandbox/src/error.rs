@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use crate::format::MAX_FUNCTION_BYTES;
 use crate::limits::Size;
 use crate::{Breach, MAX_COMPONENT_BYTES, Problem, WIT_VERSION};
 
@@ -31,6 +32,11 @@ pub enum Error {
         Size(MAX_COMPONENT_BYTES)
     )]
     TooLarge,
+    #[error(
+        "a function of the plugin is past the size limit of {}",
+        Size(MAX_FUNCTION_BYTES)
+    )]
+    FunctionTooLarge,
     #[error("the plugin is damaged: {0}")]
     Damaged(String),
     #[error(
@@ -70,6 +76,7 @@ impl Error {
                 "supply the whole .wasm file that `keyway plugin build` makes, plain or gzipped"
             }
             Self::CoreModule => "make a component of it with `keyway plugin build`",
+            Self::FunctionTooLarge => "split its largest function, or build it with less inlining",
             Self::TooLarge => "build the plugin in release mode, without debug information",
             Self::WrongVersion { .. } | Self::WrongWorld(_) => {
                 "build the plugin against the SDK or WIT of this version of Keyway"

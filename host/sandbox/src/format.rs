@@ -5,12 +5,16 @@ use std::io::{self, Read};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use ring::digest::SHA256;
+use wasmparser::{Parser, Payload};
 
 use crate::Error;
 use crate::error::one_line;
 
 /// The largest plugin, packed or unpacked.
 pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
+
+/// The compiler runs outside the sandbox, and takes some hundreds of times a function's size.
+pub(crate) const MAX_FUNCTION_BYTES: usize = 512 << 10;
 
 /// `sha256:<hex>`. A plugin's digest is that of its uncompressed component.
 pub fn digest(bytes: &[u8]) -> String {
@@ -43,10 +47,21 @@ pub(crate) fn component(bytes: Bytes) -> Result<Bytes, Error> {
         bytes
     };
     match bytes.strip_prefix(b"\0asm") {
-        Some([_, _, 1, 0, ..]) => Ok(bytes),
+        Some([_, _, 1, 0, ..]) => check_functions(&bytes).map(|()| bytes),
         Some([_, _, 0, 0, ..]) => Err(Error::CoreModule),
         _ => Err(Error::NotWasm),
     }
+}
+
+fn check_functions(component: &[u8]) -> Result<(), Error> {
+    for payload in Parser::new(0).parse_all(component) {
+        let payload = payload.map_err(|cause| Error::Damaged(one_line(cause)))?;
+        if matches!(payload, Payload::CodeSectionEntry(body) if body.as_bytes().len() > MAX_FUNCTION_BYTES)
+        {
+            return Err(Error::FunctionTooLarge);
+        }
+    }
+    Ok(())
 }
 
 fn gunzip(packed: &[u8]) -> Result<Bytes, Error> {

@@ -70,6 +70,12 @@ async fn each_wrong_kind_of_file_has_its_own_error() {
 }
 
 #[tokio::test]
+async fn a_giant_function_never_reaches_the_compiler() {
+    let guest = Guest::applying("(drop (f64.const 0))".repeat(60_000).leak());
+    assert!(matches!(guest.load().await, Err(Error::FunctionTooLarge)));
+}
+
+#[tokio::test]
 async fn a_gzip_bomb_is_too_large() {
     let four_gibibytes = gzip(&vec![0; 1 << 20]).repeat(4096);
     assert!(four_gibibytes.len() < MAX_COMPONENT_BYTES);
