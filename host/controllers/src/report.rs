@@ -8,6 +8,8 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 
 pub(crate) const READY: &str = "Ready";
+/// How many items of a list a message shows.
+pub(crate) const SHOWN: usize = 5;
 const PAUSED: &str = "Paused";
 /// Cluster API copies messages into its own conditions, which have a limit.
 const MAX_MESSAGE_BYTES: usize = 8192;
@@ -162,7 +164,6 @@ pub(crate) fn set_paused(conditions: &mut Vec<Condition>, paused: bool, generati
 
 /// The first few of `items`, and how many more there are.
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    const SHOWN: usize = 5;
     let mut items = items.into_iter();
     let mut shown: Vec<_> = items
         .by_ref()

@@ -17,7 +17,7 @@ use crate::meta::{
     DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused, set_finalizer,
 };
 use crate::report::{Mood, Report};
-use crate::runtime::{Key, Next, Reader};
+use crate::runtime::{Group, Key, Next, Reader};
 
 /// Puts a claim on a host or takes it off, in one write that fails if the host has changed.
 pub(crate) async fn set_claim(
@@ -104,6 +104,9 @@ pub(crate) async fn reconcile(
     };
     let was_dirty = is_dirty(&host);
     host = set_claim(cx, &host, claim).await?;
+    if host.spec.claim.is_none() {
+        next = end_rest(cx, reader, key);
+    }
     if was_dirty && !is_dirty(&host) {
         Report::new(Mood::Good, "HostCleaned", "the reset that was owed is done")
             .announce(&cx.client, host.object_ref(&()))
@@ -120,4 +123,20 @@ pub(crate) async fn reconcile(
         status::write(cx, reader, &host).await?;
     }
     Ok(next)
+}
+
+/// Offers a host that was let go to the waiting machines again, once it is worth another try.
+/// If they watched for that themselves, each of them would follow every such host.
+fn end_rest(cx: &Context, reader: &Reader<'_>, host: &Key) -> Next {
+    let run = cx.jobs.peek(host)?;
+    let State::Failed(_, retry) = run.state() else {
+        return None;
+    };
+    if !run.is_due(cx, reader) {
+        return Some(retry);
+    }
+    if run.forgive() {
+        cx.hosts.announce_arrival(Group::Free.beside(host));
+    }
+    None
 }

@@ -9,6 +9,7 @@ use keyway_model::Facts;
 
 use crate::context::Context;
 use crate::job::{Run, State};
+use crate::machine::bootstrap_failure;
 use crate::meta::is_deleting;
 use crate::report::{Mood, READY, Report};
 use crate::runtime::{Key, Reader};
@@ -105,9 +106,10 @@ fn taken(
             Some(machine) if is_deleting(&*machine) => {
                 (HostPhase::Cleaning, Report::pending("Resetting", ""))
             }
-            Some(machine) if machine.spec.provider_id.is_empty() => {
-                (HostPhase::Provisioning, Report::pending("Provisioning", ""))
-            }
+            Some(machine) if machine.spec.provider_id.is_empty() => (
+                HostPhase::Provisioning,
+                bootstrap_failure(&machine).unwrap_or_else(|| Report::pending("Provisioning", "")),
+            ),
             Some(_) => (HostPhase::Provisioned, Report::good("Provisioned")),
         },
     };

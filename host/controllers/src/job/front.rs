@@ -125,7 +125,7 @@ impl Front for JobFront {
     fn event(&self, event: Event) {
         match &event {
             Event::Finished(step, took) => {
-                tracing::info!(%step, seconds = took.as_secs_f32(), "step done");
+                tracing::info!("{step} took {took:.2?}");
                 self.run.passed(&self.cx, step);
             }
             Event::Note(note) => tracing::info!("{note}"),

@@ -126,12 +126,12 @@ pub(crate) fn drive(
         }
     }
     let run = Arc::new(Run::after(
+        cx,
         last.as_deref(),
         key.clone(),
         purpose,
         &claim.token,
         new_claim,
-        cx.jobs.stopping.child_token(),
     ));
     runs.insert(key.clone(), run.clone());
     drop(runs);

@@ -1,5 +1,6 @@
 //! One attempt at a job, as reconciles see it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -55,25 +56,26 @@ pub(crate) struct Run {
     failures: u32,
     /// Whether it is certain that no earlier attempt for this claim changed the machine.
     was_untouched: bool,
+    /// Whether the host may be claimed again, after this attempt failed.
+    forgiven: AtomicBool,
     state: Mutex<State>,
     facts: Mutex<Option<Arc<Facts>>>,
 }
 
 impl Run {
+    /// The attempt that follows `last`. Its failure still stands if nothing has changed since.
     pub(super) fn after(
+        cx: &Context,
         last: Option<&Run>,
         host: Key,
         purpose: Purpose,
         token: &str,
         new_claim: bool,
-        cancel: CancellationToken,
     ) -> Self {
-        let (failures, earlier) = match last
-            .filter(|last| last.purpose == purpose)
-            .map(|last| (last, last.state()))
-        {
-            Some((last, State::Failed(failure, _))) => {
-                (last.failures.saturating_add(1), Some(failure))
+        let repeated = last.filter(|last| last.purpose == purpose && !last.inputs.have_changed(cx));
+        let (failures, earlier) = match repeated.map(|last| (last.failures, last.state())) {
+            Some((failures, State::Failed(failure, _))) => {
+                (failures.saturating_add(1), Some(failure))
             }
             _ => (0, None),
         };
@@ -82,11 +84,12 @@ impl Run {
             purpose,
             token: token.into(),
             inputs: Inputs::default(),
-            cancel,
+            cancel: cx.jobs.stopping.child_token(),
             bootstrap: watch::Sender::new(None),
             failures,
             was_untouched: new_claim
                 || last.is_some_and(|last| last.token == token && last.left_untouched()),
+            forgiven: AtomicBool::new(false),
             state: Mutex::new(State::Running(Stage::Working, earlier)),
             facts: Mutex::default(),
         }
@@ -134,6 +137,19 @@ impl Run {
         };
         self.inputs.follow(cx, reader);
         at <= Instant::now() || self.inputs.have_changed(cx)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(*lock(&self.state), State::Failed(..))
+    }
+
+    /// Lets machines try the host again. Returns whether that is new.
+    pub fn forgive(&self) -> bool {
+        !self.forgiven.swap(true, Ordering::SeqCst)
+    }
+
+    pub fn is_forgiven(&self) -> bool {
+        self.forgiven.load(Ordering::SeqCst)
     }
 
     pub fn offer_bootstrap(&self, secret: BootstrapSecret) {

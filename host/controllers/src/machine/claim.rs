@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use keyway_api::names::{CONTROL_PLANE_ROLE, WORKER_ROLE};
 use keyway_api::{Claim, ClaimState, KKHost};
-use keyway_engine::{Failure, Fault};
+use keyway_engine::Fault;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use tokio::time::Instant;
 
 use super::Standing;
 use super::choose::{Choice, Offer, Record, Wish, choose};
 use crate::context::Context;
 use crate::host::set_claim;
-use crate::job::{Family, State};
-use crate::report::{Mood, Report, some_of};
+use crate::job::{Family, Run};
+use crate::meta::is_paused;
+use crate::report::{Mood, Report, SHOWN, some_of};
 use crate::runtime::{Group, Key, Reader};
 
 /// The host that a KKMachine holds, asked of the API server: a cache may not have the claim yet.
@@ -71,8 +72,8 @@ fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost
         reader,
         &Group::LeftBy(&family.machine.name_any()).beside(&key),
     ));
-    hosts.retain(|host| cx.looks_after(&**host) && !crate::meta::is_paused(&**host, None));
-    let Survey { offers, setbacks } = survey(cx, reader, family, &hosts).map_err(Report::from)?;
+    hosts.retain(|host| cx.looks_after(&**host) && !is_paused(&**host, None));
+    let Survey { offers, resting } = survey(cx, family, &hosts).map_err(Report::from)?;
 
     let endpoint = family
         .kk_cluster
@@ -100,41 +101,51 @@ fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost
     {
         return Ok(host.clone());
     }
-    let report = match setbacks.first() {
-        Some((first, _)) => Report::new(
-            Mood::Bad,
-            first.fault.reason,
-            some_of(setbacks.iter().map(|(failure, _)| failure), "; "),
-        ),
+    Err(match setback(family, &resting) {
+        Some(standing) => standing,
         None if choice == Choice::Reserved => Report::pending(
             "WaitingForHost",
             "the free hosts are kept for the control plane. To fix: add a host",
-        ),
-        None => no_host(cx, reader, family),
-    };
-    Err(Standing {
-        report: Some(report),
-        next: setbacks.iter().map(|(_, retry)| *retry).min(),
+        )
+        .into(),
+        None => no_host(cx, reader, family).into(),
     })
 }
 
+/// Why the hosts that would suit were let go.
+fn setback(family: &Family, resting: &[Arc<Run>]) -> Option<Standing> {
+    let failures: Vec<_> = resting
+        .iter()
+        .take(SHOWN)
+        .filter_map(|run| run.failure())
+        .collect();
+    let reason = failures.first()?.fault.reason;
+    let mut conditions = family
+        .kk_machine
+        .status
+        .iter()
+        .flat_map(|status| &status.conditions);
+    // In a large pool, each host's turn would otherwise rewrite every machine's status.
+    if resting.len() > SHOWN && conditions.any(|shown| shown.reason == reason) {
+        return Some(Standing::UNCHANGED);
+    }
+    Some(Report::new(Mood::Bad, reason, some_of(failures, "; ")).into())
+}
+
+#[derive(Default)]
 struct Survey<'a> {
     offers: Vec<Offer<'a>>,
-    /// Why hosts that would suit are resting, and until when.
-    setbacks: Vec<(Failure, Instant)>,
+    /// The failed attempts on hosts that would suit.
+    resting: Vec<Arc<Run>>,
 }
 
 fn survey<'a>(
     cx: &Context,
-    reader: &Reader<'_>,
     family: &Family,
     hosts: &'a [Arc<KKHost>],
 ) -> Result<Survey<'a>, Fault> {
     let listing = cx.listings.of(&family.kk_cluster);
-    let mut survey = Survey {
-        offers: Vec::new(),
-        setbacks: Vec::new(),
-    };
+    let mut survey = Survey::default();
     for host in hosts {
         if !listing.includes(host)? {
             continue;
@@ -143,16 +154,16 @@ fn survey<'a>(
         let record = match cx
             .jobs
             .peek(&Key::of(&**host))
-            .map(|run| (run.state(), run))
+            .filter(|run| run.has_failed())
         {
-            Some((State::Failed(..), run)) if run.is_due(cx, reader) => Record::Due,
-            Some((State::Failed(failure, retry), _)) => {
-                survey.setbacks.extend(
-                    (preference.is_some() && !host.spec.maintenance).then_some((failure, retry)),
-                );
+            None => Record::Clear,
+            Some(run) if run.is_forgiven() => Record::Due,
+            Some(run) => {
+                survey
+                    .resting
+                    .extend((preference.is_some() && !host.spec.maintenance).then_some(run));
                 Record::Resting
             }
-            _ => Record::Clear,
         };
         survey.offers.push(Offer {
             host,
@@ -211,8 +222,8 @@ fn no_host(cx: &Context, reader: &Reader<'_>, family: &Family) -> Report {
     }
     let (spec, domain) = (&family.kk_machine.spec, &family.machine.spec.failure_domain);
     let role = match spec.roles.as_slice() {
-        [] if family.machine.is_control_plane() => keyway_api::names::CONTROL_PLANE_ROLE.into(),
-        [] => keyway_api::names::WORKER_ROLE.into(),
+        [] if family.machine.is_control_plane() => CONTROL_PLANE_ROLE.into(),
+        [] => WORKER_ROLE.into(),
         roles => roles.join(" or "),
     };
     let selector = if spec.host_selector.is_some() {

@@ -11,6 +11,8 @@ use std::sync::Arc;
 use keyway_api::{KKHost, KKMachine, MachineAddress};
 use kube::Resource;
 
+pub(crate) use provision::bootstrap_failure;
+
 use crate::context::Context;
 use crate::host::node_name;
 use crate::meta::{DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused, owner};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use keyway_api::capi::{Cluster, Machine};
 use keyway_api::names::MACHINE_FINALIZER;
 use keyway_api::{Claim, ClaimState, KKCluster, KKHost, KKMachine};
@@ -71,7 +72,10 @@ pub(super) async fn reconcile(
 
     let name = node_name(&host);
     Ok(match run.state() {
-        State::Running(_, Some(earlier)) => Report::from(&earlier).into(),
+        State::Running(_, Some(earlier)) => Standing {
+            report: unless_shown(kk_machine, &earlier),
+            next: None,
+        },
         State::Running(Stage::Working, None) => {
             Report::pending("Preparing", format!("preparing host {name}")).into()
         }
@@ -108,19 +112,26 @@ pub(super) async fn reconcile(
         State::Failed(failure, retry) => {
             let_go_if_useless(cx, &host, claim, &run, &failure).await?;
             Standing {
-                report: Some(Report::from(&failure)),
+                report: unless_shown(kk_machine, &failure),
                 next: Some(retry),
             }
         }
     })
 }
 
+/// A failure that repeats may be shown already, among those of other hosts.
+fn unless_shown(machine: &KKMachine, failure: &Failure) -> Option<Report> {
+    let report = Report::from(failure);
+    let mut conditions = machine.status.iter().flat_map(|status| &status.conditions);
+    let current = |shown: &Condition| shown.observed_generation == machine.metadata.generation;
+    (!conditions.any(|shown| current(shown) && shown.message.contains(&report.message)))
+        .then_some(report)
+}
+
 /// The report of a machine whose bootstrap data has ended, for good or ill. It needs no login.
 fn settled(machine: &KKMachine, host: Option<&KKHost>) -> Option<Report> {
-    if let Some((reason, message)) =
-        annotation(machine, BOOTSTRAP_FAILURE).and_then(|note| note.split_once(": "))
-    {
-        return Some(Report::new(Mood::Bad, reason, message));
+    if let Some(report) = bootstrap_failure(machine) {
+        return Some(report);
     }
     let lost = || {
         let cause = format!("no KKHost is claimed for {}", machine.spec.provider_id);
@@ -131,6 +142,12 @@ fn settled(machine: &KKMachine, host: Option<&KKHost>) -> Option<Report> {
         )
     };
     (!machine.spec.provider_id.is_empty()).then(|| host.map_or_else(lost, provisioned))
+}
+
+/// Why a machine's bootstrap data has failed, if it has.
+pub(crate) fn bootstrap_failure(machine: &KKMachine) -> Option<Report> {
+    let (reason, message) = annotation(machine, BOOTSTRAP_FAILURE)?.split_once(": ")?;
+    Some(Report::new(Mood::Bad, reason, message))
 }
 
 fn provisioned(host: &KKHost) -> Report {

@@ -145,6 +145,11 @@ impl<K: Cached> Cache<K> {
         self.peek_group(group)
     }
 
+    /// Wakes those who follow a group's arrivals.
+    pub fn announce_arrival(&self, group: Key) {
+        self.queue.publish(&Topic::Arrival(K::NAME, group));
+    }
+
     /// Waits until the first list is complete.
     pub async fn filled(&self) {
         self.filled.cancelled().await;
@@ -283,7 +288,7 @@ impl<K: Cached> Cache<K> {
             self.queue.publish(&Topic::Object(K::NAME, key.clone()));
             after
                 .into_iter()
-                .for_each(|group| self.queue.publish(&Topic::Arrival(K::NAME, group)));
+                .for_each(|group| self.announce_arrival(group));
         }
     }
 }
@@ -299,3 +304,6 @@ fn is_newer<K: Resource>(new: &K, old: &K) -> bool {
     };
     rank(new) > rank(old)
 }
+
+#[cfg(test)]
+mod tests;
