@@ -2,6 +2,11 @@
 //!
 //! As in Kubernetes' own types, an empty string, a zero or an empty list means "not set".
 
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "printer columns share their types"
+)]
+
 mod auth;
 pub mod capi;
 mod cluster;

@@ -5,7 +5,7 @@ use keyway_api::manifests::{MAX_BYTES, Manifests};
 use keyway_api::{Firewall, crds};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
 const CAPKK: &str = include_str!("capkk.yaml");
 
@@ -167,6 +167,11 @@ fn what_an_api_server_refuses_is_refused() {
             "v1beta2\nkind: KKCluster",
             "wrong `apiVersion`",
         ),
+        (
+            "apiVersion: v1\nkind",
+            "apiVersion:\u{a0}v1\nkind",
+            "no-break spaces",
+        ),
         ("\nkind: Secret", "", "has no `kind`"),
         ("---\napiVersion: v1", "apiVersion: v1", "given twice"),
     ];
@@ -263,7 +268,7 @@ fn every_crd_has_the_contract_label_and_no_template_is_immutable() {
         let kind = &crd["spec"]["names"]["kind"];
         assert_eq!(
             crd.to_string().contains("oldSelf"),
-            *kind == Value::from("KKCluster"),
+            kind == "KKCluster",
             "{kind}"
         );
     }

@@ -27,3 +27,18 @@ pub fn init(default: &str) {
 fn is_safe(metadata: &Metadata<'_>) -> bool {
     *metadata.level() <= Level::INFO || metadata.target().starts_with("keyway")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_keyways_own_targets_log_below_info() {
+        let everything = tracing_subscriber::registry().with(filter_fn(is_safe));
+        tracing::subscriber::with_default(everything, || {
+            assert!(tracing::enabled!(target: "keyway_ssh::login", Level::TRACE));
+            assert!(tracing::enabled!(target: "russh::client", Level::INFO));
+            assert!(!tracing::enabled!(target: "russh::client", Level::DEBUG));
+        });
+    }
+}

@@ -154,6 +154,9 @@ impl Walk {
     }
 
     fn unknown(&mut self, key: &str, value: &Value, known: &Map<String, Value>) {
+        if self.findings.len() >= MAX_PROBLEMS {
+            return;
+        }
         let names = || known.keys().map(String::as_str);
         let near = nearest(key, names());
         // A password with a stray comma or no space after its colon turns into a key.

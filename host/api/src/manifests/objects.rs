@@ -175,6 +175,7 @@ impl Objects {
     ) {
         let place = format!("{file}:{}", document.lines.line);
         let kind = K::kind(&());
+        let name_line = document.lines.of(&["metadata", "name"].map(String::from));
         // serde's message would quote the value.
         let Ok(object) = serde_json::from_value::<K>(document.value) else {
             let cause = format!("a field of the {kind} has a value of the wrong form");
@@ -187,7 +188,9 @@ impl Objects {
         if !object.meta().name.as_deref().is_some_and(is_object_name) {
             let cause = format!("the {kind} has no valid `metadata.name`");
             let remedy = "name it with lower-case letters, digits, `-` and `.`, at most 253";
-            return self.problems.push(Problem::new(&place, cause, remedy));
+            return self
+                .problems
+                .push(Problem::at(file, name_line, cause, remedy));
         }
         list(self).push(Placed { place, object });
     }

@@ -67,7 +67,7 @@ pub(super) fn documents(file: &str, bytes: &[u8]) -> Result<Vec<Located>, Proble
         },
     };
     let documents: Vec<Spanned<Located>> = serde_saphyr::from_multiple_with_options(&text, options)
-        .map_err(|error| explain(file, &error))?;
+        .map_err(|error| explain(file, &text, &error))?;
     Ok(documents.into_iter().map(on_its_line).collect())
 }
 
@@ -78,7 +78,7 @@ fn on_its_line(spanned: Spanned<Located>) -> Located {
 }
 
 /// Only the parser's own messages are passed on: the others may quote the file.
-fn explain(file: &str, error: &Error) -> Problem {
+fn explain(file: &str, text: &str, error: &Error) -> Problem {
     const QUOTE: &str = "check the indentation, and put values with special characters in quotes";
     let (cause, remedy) = match error.original_error() {
         Error::DuplicateMappingKey { .. } => (
@@ -95,6 +95,10 @@ fn explain(file: &str, error: &Error) -> Problem {
         | Error::AliasReplayStackDepthExceeded { .. } => (
             "it is too large or too deep once its aliases are expanded".to_owned(),
             "keep a file below 20,000 documents, a million values and 64 levels",
+        ),
+        Error::ExternalMessage { msg, .. } if text.contains('\u{a0}') => (
+            format!("it is not valid YAML: {msg}"),
+            "replace the file's no-break spaces, which copying from a web page brings, by plain ones",
         ),
         Error::ExternalMessage { msg, .. } => (format!("it is not valid YAML: {msg}"), QUOTE),
         _ => ("it is not YAML that Kubernetes takes".to_owned(), QUOTE),

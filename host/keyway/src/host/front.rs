@@ -23,15 +23,24 @@ impl HostFront {
     /// Adds the ways out that only the command line has.
     pub fn with_own_remedy(&self, mut failure: Failure) -> Failure {
         let fault = &mut failure.fault;
-        if let Some(path) = self.log.path() {
-            fault.remedy = format!(
-                "{}; the bootstrap data's output is in {}",
-                fault.remedy,
-                path.display()
-            );
-        }
-        if fault.reason == "HostKeyChanged" {
-            fault.remedy += "; `--accept-new-key HOST` replaces a key that is not pinned";
+        let output = self
+            .log
+            .path()
+            .map(|path| format!("read the bootstrap data's output in {}", path.display()));
+        match (fault.reason, output) {
+            ("BootstrapFailed", output) => {
+                let first = output
+                    .map(|output| format!("{output}, "))
+                    .unwrap_or_default();
+                fault.remedy = format!(
+                    "{first}put the cause right, and run `keyway host reset` before the next `apply`: bootstrap data never runs twice"
+                );
+            }
+            ("HostKeyChanged", _) => {
+                fault.remedy += "; `--accept-new-key HOST` replaces a key that is not pinned"
+            }
+            (_, Some(output)) => fault.remedy += &format!("; {output}"),
+            (_, None) => {}
         }
         failure
     }

@@ -65,7 +65,8 @@ impl Report {
             return;
         };
         match event {
-            Event::Change { .. } if self.verb == Verb::Plan => {
+            Event::Finished(..) if self.verb == Verb::Plan => {}
+            Event::Started(_) | Event::Change { .. } if self.verb == Verb::Plan => {
                 let mut plans = self.plans.lock().unwrap_or_else(PoisonError::into_inner);
                 plans.entry(host.to_owned()).or_default().push(text);
             }
