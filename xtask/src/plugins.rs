@@ -24,7 +24,11 @@ pub struct Options {
 
 /// Carries out `cargo xtask plugins`.
 pub fn run(options: &Options) -> Result<()> {
-    if options.check { check(root()) } else { build(root()) }
+    if options.check {
+        check(root())
+    } else {
+        build(root())
+    }
 }
 
 fn check(root: &Path) -> Result<()> {
@@ -42,13 +46,33 @@ fn build(root: &Path) -> Result<()> {
     let built = plugins.join("built");
     let names = crates(&plugins)?;
     encode(&modules, &names, &built)?;
-    encode(&modules, &crates(&plugins.join("examples"))?, &plugins.join("target/components"))?;
+    encode_examples(&modules)?;
     for component in components(root)? {
-        if !names.iter().any(|name| component.file_stem() == Some(name.as_ref())) {
+        if !names
+            .iter()
+            .any(|name| component.file_stem() == Some(name.as_ref()))
+        {
             fs::remove_file(component)?;
         }
     }
-    Ok(fs::write(root.join(RECORD), record(root, &source_hash(root)?)?)?)
+    Ok(fs::write(
+        root.join(RECORD),
+        record(root, &source_hash(root)?)?,
+    )?)
+}
+
+/// Builds the examples for the tests, and leaves the committed components alone.
+pub fn build_examples() -> Result<()> {
+    encode_examples(&compile(root())?)
+}
+
+fn encode_examples(modules: &Path) -> Result<()> {
+    let plugins = root().join("plugins");
+    encode(
+        modules,
+        &crates(&plugins.join("examples"))?,
+        &plugins.join("target/components"),
+    )
 }
 
 /// Returns the folder of the core modules.
@@ -58,14 +82,25 @@ fn compile(root: &Path) -> Result<PathBuf> {
     let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
     let cargo_home = cargo_home.context("there is no home folder: set CARGO_HOME")?;
     // Panic messages hold source paths, which must not be this machine's.
-    let remap = [(root, "/keyway"), (&cargo_home, "/cargo"), (&toolchain.sysroot, "/rust")]
-        .map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
+    let remap = [
+        (root, "/keyway"),
+        (&cargo_home, "/cargo"),
+        (&toolchain.sysroot, "/rust"),
+    ]
+    .map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
     let target = root.join("plugins/target/wasm");
     let status = toolchain
         .cargo()
         .current_dir(root.join("plugins"))
         .env("CARGO_ENCODED_RUSTFLAGS", remap.join("\x1f"))
-        .args(["build", "--release", "--workspace", "--target", TARGET, "--target-dir"])
+        .args([
+            "build",
+            "--release",
+            "--workspace",
+            "--target",
+            TARGET,
+            "--target-dir",
+        ])
         .arg(&target)
         .status()
         .context("cannot run cargo")?;
@@ -80,7 +115,10 @@ fn encode(modules: &Path, names: &[String], to: &Path) -> Result<()> {
         let module = fs::read(&module).with_context(|| {
             format!("{name} was not built: list it in plugins/Cargo.toml, as the package keyway-plugin-{name}")
         })?;
-        let component = wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()?;
+        let component = wit_component::ComponentEncoder::default()
+            .validate(true)
+            .module(&module)?
+            .encode()?;
         let path = to.join(format!("{name}.wasm"));
         // An untouched file spares a rebuild of the program that embeds it.
         if fs::read(&path).ok().as_ref() != Some(&component) {
@@ -93,9 +131,13 @@ fn encode(modules: &Path, names: &[String], to: &Path) -> Result<()> {
 
 /// The names of the plugins directly below a folder.
 fn crates(folder: &Path) -> Result<Vec<String>> {
-    let folders = entries(folder)?.into_iter().filter(|path| path.join("Cargo.toml").is_file());
+    let folders = entries(folder)?
+        .into_iter()
+        .filter(|path| path.join("Cargo.toml").is_file());
     let names = folders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
-    Ok(names.filter(|name| !NOT_PLUGINS.contains(&name.as_str())).collect())
+    Ok(names
+        .filter(|name| !NOT_PLUGINS.contains(&name.as_str()))
+        .collect())
 }
 
 fn components(root: &Path) -> Result<Vec<PathBuf>> {
@@ -105,7 +147,10 @@ fn components(root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn record(root: &Path, source_hash: &str) -> Result<String> {
-    Ok(format!("{source_hash}  sources\n{}", hash_list(root, &components(root)?)?))
+    Ok(format!(
+        "{source_hash}  sources\n{}",
+        hash_list(root, &components(root)?)?
+    ))
 }
 
 /// Covers all that goes into the built-in components, so neither examples nor tests.
@@ -114,7 +159,9 @@ fn source_hash(root: &Path) -> Result<String> {
     let mut files = Vec::new();
     while let Some(path) = pending.pop() {
         let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-        if name.starts_with('.') || ["built", "examples", "target", "tests", "tests.rs"].contains(&name) {
+        if name.starts_with('.')
+            || ["built", "examples", "target", "tests", "tests.rs"].contains(&name)
+        {
             continue;
         }
         if path.is_dir() {
@@ -123,7 +170,10 @@ fn source_hash(root: &Path) -> Result<String> {
             files.push(path);
         }
     }
-    Ok(hex::encode(digest(&SHA256, hash_list(root, &files)?.as_bytes())))
+    Ok(hex::encode(digest(
+        &SHA256,
+        hash_list(root, &files)?.as_bytes(),
+    )))
 }
 
 fn hash_list(root: &Path, files: &[PathBuf]) -> Result<String> {
@@ -135,8 +185,11 @@ fn hash_list(root: &Path, files: &[PathBuf]) -> Result<String> {
 }
 
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listing = fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut paths = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let listing =
+        fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut paths = listing
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }

@@ -19,15 +19,22 @@ pub struct WasmToolchain {
 impl WasmToolchain {
     /// The default toolchain if it has the target or rustup can add it, else conda-forge's.
     pub fn find() -> Result<Self> {
-        let own = Self { sysroot: default_sysroot()? };
-        let conda = Self { sysroot: cache()?.join("wasm-toolchain") };
+        let own = Self {
+            sysroot: default_sysroot()?,
+        };
+        let conda = Self {
+            sysroot: cache()?.join("wasm-toolchain"),
+        };
         if own.has_target() {
             return Ok(own);
         }
         if conda.has_target() {
             return Ok(conda);
         }
-        let added = Command::new("rustup").args(["target", "add", TARGET]).stderr(Stdio::null()).status();
+        let added = Command::new("rustup")
+            .args(["target", "add", TARGET])
+            .stderr(Stdio::null())
+            .status();
         if added.is_ok() && own.has_target() {
             return Ok(own);
         }
@@ -39,7 +46,10 @@ impl WasmToolchain {
     pub fn cargo(&self) -> Command {
         let bin = self.sysroot.join("bin");
         let mut cargo = Command::new(bin.join("cargo"));
-        cargo.env("RUSTC", bin.join("rustc")).env_remove("RUSTFLAGS").env_remove("LD_LIBRARY_PATH");
+        cargo
+            .env("RUSTC", bin.join("rustc"))
+            .env_remove("RUSTFLAGS")
+            .env_remove("LD_LIBRARY_PATH");
         cargo
     }
 
@@ -48,10 +58,22 @@ impl WasmToolchain {
     }
 
     fn install(&self) -> Result<()> {
-        let remedy = format!("no Rust toolchain has the target {TARGET}: run `rustup target add {TARGET}`, or install micromamba");
-        eprintln!("Installing Rust {CONDA_RUST} from conda-forge in {}", self.sysroot.display());
+        let remedy = format!(
+            "no Rust toolchain has the target {TARGET}: run `rustup target add {TARGET}`, or install micromamba"
+        );
+        eprintln!(
+            "Installing Rust {CONDA_RUST} from conda-forge in {}",
+            self.sysroot.display()
+        );
         let status = Command::new("micromamba")
-            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
             .arg(&self.sysroot)
             .arg(format!("rust={CONDA_RUST}"))
             .arg(format!("rust-std-{TARGET}={CONDA_RUST}"))
@@ -63,12 +85,19 @@ impl WasmToolchain {
 }
 
 fn default_sysroot() -> Result<PathBuf> {
-    let output = Command::new("rustc").args(["--print", "sysroot"]).output().context("cannot run rustc")?;
+    let output = Command::new("rustc")
+        .args(["--print", "sysroot"])
+        .output()
+        .context("cannot run rustc")?;
     Ok(String::from_utf8(output.stdout)?.trim_end().into())
 }
 
 fn cache() -> Result<PathBuf> {
-    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     folder("KEYWAY_CACHE")
         .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("keyway")))
         .or_else(|| Some(env::home_dir()?.join(".cache/keyway")))

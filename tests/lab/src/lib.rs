@@ -1,6 +1,7 @@
 //! Throw-away hosts, a download mirror, an image registry and a Cluster API management plane,
 //! on a network that no packet can leave. `docs/lab.md` is the manual.
 
+mod background;
 mod cache;
 mod container;
 mod digest;
@@ -24,6 +25,7 @@ mod snapshot;
 mod wait;
 mod workload;
 
+pub use background::in_background;
 pub use cache::cache_dir;
 pub use digest::sha256;
 pub use host::Host;

@@ -2,17 +2,13 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser};
-use keyway_lab::{Lab, RunningLab, parts};
-
-/// The lines with which a lab's owner starts and ends its description.
-const BEGIN: &str = "--- begin";
-const END: &str = "--- end";
+use keyway_lab::{Lab, RunningLab, in_background, parts};
 
 /// Throw-away hosts, a mirror, a registry and a management plane on a closed network.
 #[derive(Parser)]
@@ -39,9 +35,6 @@ enum Action {
     },
     /// Builds all parts ahead of their first use
     Prepare,
-    /// The background half of `up`
-    #[command(hide = true)]
-    Own(Contents),
 }
 
 #[derive(Args)]
@@ -66,8 +59,7 @@ fn main() -> ExitCode {
 
 fn perform(action: Action) -> Result<ExitCode> {
     match action {
-        Action::Up(_) => return up(),
-        Action::Own(contents) => own(&contents)?,
+        Action::Up(contents) => return in_background(|lab| fill(lab, &contents)),
         Action::Down { lab } => RunningLab::find(lab.as_deref())?.down()?,
         Action::Prepare => parts::prepare()?,
         Action::Run { lab, command } => {
@@ -93,31 +85,7 @@ fn perform(action: Action) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Starts the owner, and passes on what it says until its lab is up.
-fn up() -> Result<ExitCode> {
-    let (reader, writer) = io::pipe()?;
-    let mut owner = Command::new(env::current_exe()?)
-        .arg("own")
-        .args(env::args_os().skip(2))
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .process_group(0)
-        .spawn()?;
-    let mut output: Box<dyn Write> = Box::new(io::stderr());
-    for line in BufReader::new(reader).lines() {
-        match line?.as_str() {
-            BEGIN => output = Box::new(io::stdout()),
-            END => return Ok(ExitCode::SUCCESS),
-            line => writeln!(output, "{line}")?,
-        }
-    }
-    owner.wait()?;
-    Ok(ExitCode::FAILURE)
-}
-
-fn own(contents: &Contents) -> Result<()> {
-    let lab = Lab::new()?;
+fn fill(lab: &Lab, contents: &Contents) -> Result<Box<dyn Send>> {
     let (name, program) = (lab.name(), env::current_exe()?);
     let mut rows = vec![("lab".to_owned(), name.to_owned())];
     let mut row = |label: &str, value: String| rows.push((label.to_owned(), value));
@@ -161,8 +129,8 @@ fn own(contents: &Contents) -> Result<()> {
         .iter()
         .map(|(label, value)| format!("{label:<11}{value}\n"))
         .collect();
-    // If `up` was interrupted, this fails, and so ends the lab.
-    lab.stay_up(|| Ok(writeln!(io::stdout(), "{BEGIN}\n{table}{END}")?))
+    write!(io::stdout(), "{table}")?;
+    Ok(Box::new(()))
 }
 
 fn borrowed(strings: &[String]) -> Vec<&str> {

@@ -69,6 +69,19 @@ impl Process {
         Ok(kibibytes.trim().parse::<u64>()? * 1024)
     }
 
+    /// The processor time that it has used. Ask while it runs.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
+        let fields = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace();
+        // User and system time, in hundredths of a second.
+        let ticks: Result<u64, _> = fields.skip(11).take(2).map(str::parse::<u64>).sum();
+        Ok(Duration::from_millis(ticks? * 10))
+    }
+
     /// How it ended, or `None` while it runs.
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)

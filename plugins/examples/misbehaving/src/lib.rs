@@ -55,6 +55,8 @@ enum Misdeed {
     SecretInLog,
     EndlessQuery,
     EndlessCommand,
+    /// Logs its whole input, for a test to search.
+    TellAll,
 }
 
 impl Plugin for Misbehaving {
@@ -96,6 +98,10 @@ impl Plugin for Misbehaving {
 
     fn apply(cx: &Context<Settings>, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         out.write(FILE, "written\n");
+        if let Some(Misdeed::TellAll) = cx.settings.misdeed {
+            let input = json!([cx.request, cx.facts, cx.exports, machine.secret(REGISTRY_SECRET)?]);
+            input.to_string().split(",\"").for_each(|part| machine.log(part));
+        }
         cx.settings
             .misdeed
             .map_or(Ok(()), |misdeed| commit(misdeed, machine, out))
@@ -135,8 +141,8 @@ fn commit(misdeed: Misdeed, machine: &dyn Machine, out: &mut Changes) -> Result<
         Misdeed::SecretInLog => machine.log(&password(machine)?),
         Misdeed::EndlessQuery => drop(machine.query([endless()])?),
         Misdeed::EndlessCommand => out.run("wait", endless()),
-        // These two belong to `resolve`.
-        Misdeed::HugeReply | Misdeed::UndeclaredSite => {}
+        // These need the context, and are committed by the callers.
+        Misdeed::HugeReply | Misdeed::UndeclaredSite | Misdeed::TellAll => {}
     }
     Ok(())
 }

@@ -1,0 +1,16 @@
+//! Drives the built `keyway` in a lab, as its users would. The demo, the benchmarks and the
+//! end-to-end tests share this.
+
+mod cli;
+mod cluster;
+mod controller;
+mod manifests;
+mod paths;
+
+pub use cli::{Cli, Report};
+pub use cluster::Cluster;
+pub use controller::{Controller, install_api};
+pub use manifests::{
+    SSH_SECRET, instance, kk_cluster, list, merge, object, secret, ssh_secret, version,
+};
+pub use paths::{checkout, program};

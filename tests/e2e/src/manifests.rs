@@ -1,0 +1,66 @@
+//! Objects that fit the lab.
+
+use std::fs;
+
+use anyhow::Result;
+use keyway_lab::{Host, Lab, parts};
+use serde_json::{Value, json};
+
+/// The Secret that holds the lab's SSH key.
+pub const SSH_SECRET: &str = "keyway-ssh";
+
+/// The lab's Kubernetes version, as manifests name it.
+pub fn version() -> String {
+    format!("v{}", parts::KUBERNETES)
+}
+
+/// An object of one of Keyway's kinds.
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn secret(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+pub fn ssh_secret(lab: &Lab) -> Result<Value> {
+    Ok(secret(
+        SSH_SECRET,
+        json!({"ssh-privatekey": fs::read_to_string(lab.private_key())?}),
+    ))
+}
+
+/// Several objects as one document.
+pub fn list(items: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
+}
+
+/// An entry of `nodes.instances`.
+pub fn instance(host: &Host) -> Value {
+    json!({"name": host.name(), "address": host.address().to_string()})
+}
+
+/// A KKCluster that takes its files and images from the lab. The first host is the endpoint.
+pub fn kk_cluster(lab: &Lab, name: &str, instances: &[Value]) -> Result<Value> {
+    let overrides = json!([
+        {"id": "containerd", "version": parts::CONTAINERD},
+        {"id": "runc", "version": format!("v{}", parts::RUNC)},
+        {"id": "kubecni", "version": format!("v{}", parts::CNI_PLUGINS)},
+        {"id": "crictl", "version": format!("v{}", parts::CRICTL)},
+    ]);
+    // The lab's hosts may lack the right to lower a process's OOM score.
+    let containerd = json!({"name": "containerd", "settings": {"config": {"plugins": {"cri": {"restrict_oom_score_adj": true}}}}});
+    let spec = json!({
+        "controlPlaneLoadBalancer": {"host": instances.first().map(|first| &first["address"])},
+        "nodes": {"auth": {"secret": SSH_SECRET}, "instances": instances},
+        "component": {"host": lab.mirror()?.url(), "overrides": overrides},
+        "registry": {"privateRegistry": lab.registry()?.address(), "auth": {"plainHTTP": true}},
+        "plugins": [containerd],
+    });
+    Ok(object("KKCluster", name, spec))
+}
+
+/// Applies a JSON merge patch.
+pub fn merge(target: &mut Value, patch: &Value) {
+    json_patch::merge(target, patch);
+}

@@ -1,0 +1,140 @@
+//! What several scenarios need.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use keyway_e2e::{list, object, secret, version};
+use keyway_lab::{Host, Lab, Snapshot, condition, in_parallel, wait_for};
+use serde_json::{Value, json};
+
+pub const TIMEOUT: Duration = Duration::from_secs(180);
+/// Bootstrap data that only leaves a trace.
+pub const TOUCH: &str = "#cloud-config\nruncmd:\n- echo ran >>/run/bootstrapped\n";
+
+/// A real cluster needs the cores of a small machine to itself.
+pub fn alone() -> MutexGuard<'static, ()> {
+    static HEAVY: Mutex<()> = Mutex::new(());
+    HEAVY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Hosts as they were before Keyway came.
+pub struct Before(Vec<(Host, Snapshot)>);
+
+impl Before {
+    pub fn take(hosts: &[Host]) -> Result<Self> {
+        in_parallel(hosts, |host| Ok((host.clone(), host.snapshot()?))).map(Self)
+    }
+
+    pub fn assert_restored(&self, host: &Host) -> Result<()> {
+        let (_, before) = self
+            .0
+            .iter()
+            .find(|(known, _)| known.name() == host.name())
+            .unwrap();
+        let diff = before.diff(&host.snapshot()?);
+        ensure!(diff.is_empty(), "{} is not as it was:\n{diff}", host.name());
+        Ok(())
+    }
+
+    pub fn assert_all_restored(&self) -> Result<()> {
+        self.0
+            .iter()
+            .try_for_each(|(host, _)| self.assert_restored(host))
+    }
+}
+
+/// Applies a KKCluster and a Cluster that has no control plane, for Machines that bring their own data.
+pub fn apply_cluster(lab: &Lab, kk_cluster: &Value) -> Result<()> {
+    let name = &kk_cluster["metadata"]["name"];
+    let cluster = json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Cluster",
+        "metadata": {"name": name},
+        "spec": {"infrastructureRef": reference("KKCluster", name)},
+    });
+    lab.management()?
+        .apply(&list(&[kk_cluster.clone(), cluster]))
+}
+
+/// Applies a worker Machine, its KKMachine and its bootstrap data, all of one name.
+pub fn apply_machine(
+    lab: &Lab,
+    cluster: &str,
+    name: &str,
+    patch: &Value,
+    data: &str,
+) -> Result<()> {
+    let mut spec = json!({"roles": ["worker"]});
+    keyway_e2e::merge(&mut spec, patch);
+    let machine = json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Machine",
+        "metadata": {"name": name},
+        "spec": {
+            "clusterName": cluster,
+            "version": version(),
+            "bootstrap": {"dataSecretName": name},
+            "infrastructureRef": reference("KKMachine", &json!(name)),
+        },
+    });
+    lab.management()?.apply(&list(&[
+        secret(name, json!({"value": data})),
+        object("KKMachine", name, spec),
+        machine,
+    ]))
+}
+
+fn reference(kind: &str, name: &Value) -> Value {
+    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
+}
+
+pub fn wait_until_provisioned(lab: &Lab, machine: &str) -> Result<Value> {
+    let is_provisioned =
+        |machine: &Value| machine["status"]["initialization"]["provisioned"] == true;
+    lab.management()?
+        .wait_for(&format!("kkmachine/{machine}"), TIMEOUT, is_provisioned)
+}
+
+pub fn delete_machine(lab: &Lab, machine: &str) -> Result<()> {
+    lab.management()?
+        .kubectl(&["delete", "machine", machine, "--timeout=180s"])
+        .map(drop)
+}
+
+/// Waits until a KKMachine's Ready condition and one of its Events each have all of `words`.
+pub fn wait_for_complaint(lab: &Lab, machine: &str, words: &[&str]) -> Result<()> {
+    let management = lab.management()?;
+    let says_it = |text: &Value| {
+        words
+            .iter()
+            .all(|word| text.as_str().is_some_and(|text| text.contains(word)))
+    };
+    wait_for(&format!("{machine} to report {words:?}"), TIMEOUT, || {
+        let object = management.get(&format!("kkmachine/{machine}"))?;
+        let ready = condition(&object, "Ready");
+        ensure!(
+            ready["status"] == "False" && says_it(&ready["message"]),
+            "its condition is {ready}"
+        );
+        let events = management.list(&format!(
+            "events --field-selector=involvedObject.kind=KKMachine,involvedObject.name={machine}"
+        ))?;
+        ensure!(
+            events
+                .iter()
+                .any(|event| event["type"] == "Warning" && says_it(&event["message"])),
+            "no Event says so"
+        );
+        Ok(())
+    })
+}
+
+/// Adds a user who logs in by password and needs it for sudo.
+pub fn add_sudo_user(host: &Host, user: &str, password: &str) -> Result<()> {
+    host.write("/root/login", format!("{user}:{password}\n"))?;
+    host.sh(&format!(
+        "useradd -m -G sudo {user}; chpasswd </root/login; rm /root/login"
+    ))
+    .map(drop)
+}
