@@ -1,10 +1,10 @@
 //! config.toml: the machine's own settings, then ours, then the operator's.
 
 use keyway_sdk::runtime::RegistryAddress;
-use keyway_sdk::{Changes, Machine, Problem, Result, Value, json};
+use keyway_sdk::{Changes, Machine, Problem, Result, Value, json, merge};
 
 use crate::installation::{Installation, Origin};
-use crate::schema::{self, merge, put, take};
+use crate::schema::{self, put, take};
 use crate::{Cx, registries, toml_text};
 
 const PATH: &str = "/etc/containerd/config.toml";

@@ -65,7 +65,7 @@ impl Installation {
     /// The unit comes before the programs, so that an interrupted install is known as ours.
     pub fn apply(&self, out: &mut Changes) {
         if self.origin == Origin::Ours {
-            out.write_unit(UNIT, &runtime::container_service("containerd", PROGRAM));
+            out.write_unit(UNIT, &runtime::container_service("containerd", PROGRAM, &[]));
         } else {
             runtime::restart_after_reset(out, SERVICE);
             let mut unit = UnitFile::new("Service").set("Delegate", "yes").set("KillMode", "process");

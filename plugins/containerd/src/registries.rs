@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use keyway_sdk::runtime::RegistryAddress;
+use keyway_sdk::runtime::{self, RegistryAddress};
 use keyway_sdk::{Changes, Machine, Result, Value, json};
 
 use crate::schema::put;
@@ -96,16 +96,8 @@ fn access<'a>(cx: &'a Cx, machine: &dyn Machine, out: &mut Changes) -> Result<BT
     if registry.insecure_skip_verify {
         own.tls.push(("skip_verify", true.into()));
     }
-    let [ca, certificate, key] = ["ca.crt", "client.cert", "client.key"].map(|name| format!("{FOLDER}/{}/{name}", private.host));
-    if let Some(pem) = &registry.ca {
-        out.write(&ca, pem.as_str());
-        own.tls.push(("ca", ca.into()));
-    }
-    let secret = machine.registry_secret()?;
-    if let (Some(certificate_pem), Some(key_pem)) = (secret.certificate, secret.key) {
-        out.write_secret(&certificate, certificate_pem);
-        out.write_secret(&key, key_pem);
-        own.tls.push(("client", json!([[certificate, key]])));
-    }
+    let files = runtime::write_certificates(registry, machine, out, &format!("{FOLDER}/{}", private.host))?;
+    own.tls.extend(files.ca.map(|ca| ("ca", ca.into())));
+    own.tls.extend(files.client.map(|pair| ("client", json!([pair]))));
     Ok(access)
 }

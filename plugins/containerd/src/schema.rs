@@ -2,7 +2,7 @@
 //!
 //! They are worked on as one table in the shape of schema 2, and spread out when written.
 
-use keyway_sdk::{Value, Version, json};
+use keyway_sdk::{Value, Version, json, merge};
 
 const CRI: &str = "io.containerd.grpc.v1.cri";
 const RUNTIME: &str = "io.containerd.cri.v1.runtime";
@@ -72,18 +72,6 @@ pub fn put_cri(config: &mut Value, mut cri: Value, version: &Version) {
     RENAMED.iter().for_each(|(old, new)| relocate(old, IMAGES, new));
     SERVER_KEYS.iter().for_each(|key| relocate(&[key], CRI, &[key]));
     put(config, &["plugins", RUNTIME], cri);
-}
-
-/// Merges tables key by key. Any other value, null too, replaces what is there.
-pub fn merge(into: &mut Value, patch: Value) {
-    match (into, patch) {
-        (Value::Object(into), Value::Object(patch)) => {
-            for (key, value) in patch {
-                merge(into.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (into, patch) => *into = patch,
-    }
 }
 
 /// Removes a value, and each table that this leaves empty.

@@ -13,6 +13,13 @@ pub const SIMULATE: &str = "apt-get --simulate install";
 pub const INDEX_TIME: &str = "stat --format=%Y /var/lib/apt/lists/partial";
 pub const SOURCES: &str = "/etc/apt/sources.list.d";
 pub const KEYS: &str = "/etc/apt/keyrings";
+/// apt itself can wait only for the first two, and dpkg for none.
+pub const LOCKS: [&str; 4] = [
+    "/var/lib/dpkg/lock-frontend",
+    "/var/lib/dpkg/lock",
+    "/var/lib/apt/lists/lock",
+    "/var/cache/apt/archives/lock",
+];
 
 /// How apt is called for one request.
 pub struct Apt {

@@ -1,11 +1,11 @@
 //! Installs missing packages, having recorded all that comes with them.
 
 use keyway_sdk::packages::{self, FOLDER, RECORD};
-use keyway_sdk::{Changes, Command, Machine, Problem, Result};
+use keyway_sdk::{Changes, Command, Machine, Problem, Result, package_lock};
 
 use crate::apt::{self, Apt};
 use crate::dpkg::Database;
-use crate::{Cx, lock};
+use crate::Cx;
 
 /// In the record: a package that the machine never had, which reset purges.
 pub const NEW: &str = "new";
@@ -14,7 +14,7 @@ const RETURNED: &str = "returned";
 const STALE_AFTER_SECONDS: u64 = 24 * 60 * 60;
 
 pub fn install(cx: &Cx, machine: &dyn Machine, database: &Database, missing: &[String], out: &mut Changes) -> Result<()> {
-    lock::wait(machine)?;
+    package_lock::wait(machine, &apt::LOCKS)?;
     out.reserve(&[FOLDER]);
     let iso = packages::iso(cx)?;
     let apt = Apt::configure(cx, machine, iso.is_some(), out)?;

@@ -3,7 +3,6 @@
 mod apt;
 mod dpkg;
 mod install;
-mod lock;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +10,7 @@ use keyway_sdk::model::PROXY_SECRET;
 use keyway_sdk::packages::{self, RECORD};
 use keyway_sdk::{
     Capabilities, Changes, Command, Context, Description, Machine, NoSettings, Plugin,
-    Resolution, Result, Role, description, strings,
+    Resolution, Result, Role, description, package_lock, strings,
 };
 
 use crate::dpkg::Database;
@@ -31,7 +30,7 @@ impl Plugin for Deb {
         Description {
             os_releases: strings(&["debian", "ubuntu"]),
             capabilities: Capabilities {
-                query: strings(&[dpkg::LIST, apt::SIMULATE, apt::INDEX_TIME, lock::LIST, lock::PAUSE, packages::NOW, packages::ISO_MOUNTED]),
+                query: strings(&[&[dpkg::LIST, apt::SIMULATE, apt::INDEX_TIME, packages::NOW, packages::ISO_MOUNTED][..], &package_lock::QUERIES].concat()),
                 run: strings(&[apt::UPDATE, apt::INSTALL, dpkg::PURGE, dpkg::REMOVE, packages::MOUNT, packages::UNMOUNT]),
                 env: strings(&["DEBIAN_FRONTEND", "LC_ALL", "NEEDRESTART_SUSPEND", "no_proxy"]),
                 write: strings(&[packages::FOLDER, apt::SOURCES, apt::KEYS]),
@@ -44,9 +43,7 @@ impl Plugin for Deb {
     }
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
-        packages::wanted(cx, "deb", &USUAL)?;
-        packages::sources(cx)?;
-        Ok(Resolution { artifacts: packages::iso(cx)?.into_iter().collect(), ..Resolution::default() })
+        packages::resolve(cx, "deb")
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
@@ -66,7 +63,7 @@ impl Plugin for Deb {
         let [Some(record)] = machine.read([RECORD])? else {
             return Ok(());
         };
-        lock::wait(machine)?;
+        package_lock::wait(machine, &apt::LOCKS)?;
         let added: Vec<(&str, &str)> = record.lines().filter_map(|line| line.split_once(' ')).collect();
         let names: Vec<&str> = added.iter().map(|&(_, name)| name).collect();
         let (removable, needed) = Database::query(machine)?.removable(&names);

@@ -1,7 +1,6 @@
 //! The `distribution` plugin for Kubernetes as kubeadm sets it up.
 
 mod check;
-mod iptables;
 mod kubelet;
 mod network;
 mod release;
@@ -73,9 +72,9 @@ impl Plugin for Kubernetes {
         let programs = PROGRAMS.map(|(_, path)| path);
         Description {
             capabilities: Capabilities {
-                query: strings(&[&check::QUERIES[..], &network::QUERIES, &iptables::SAVE, &[reset::PROBE]].concat()),
-                run: strings(&[&reset::RUNS[..], &network::RUNS, &iptables::RESTORE].concat()),
-                write: strings(&[&STATE[..], &programs, &kubelet::PATHS, &[network::BEFORE]].concat()),
+                query: strings(&[&check::QUERIES[..], &network::QUERIES, &keyway_sdk::network::queries(), &[reset::PROBE]].concat()),
+                run: strings(&[&reset::RUNS[..], &keyway_sdk::network::programs()].concat()),
+                write: strings(&[&STATE[..], &programs, &kubelet::PATHS, &[network::LEFTOVERS.record]].concat()),
                 units: strings(&[kubelet::SERVICE]),
                 sites: strings(&["dl.k8s.io", "github.com", runtime::CN_MIRROR, release::CNI_CN_MIRROR]),
                 ..Capabilities::default()
@@ -112,13 +111,14 @@ impl Plugin for Kubernetes {
         let exports = Exports {
             cgroup_driver: Some(cx.settings.cgroup_driver.as_deref().unwrap_or("systemd").into()),
             pause_image: Some(release::pause_image(cx)?),
+            images: release::images(cx)?,
             packages,
             ports: ports.iter().copied().map(Port::tcp).collect(),
             ..Exports::default()
         };
         let mut resolution = Resolution {
             artifacts: release::artifacts(cx)?,
-            images: release::images(cx)?,
+            images: exports.images.clone(),
             exports: exports.to_value(),
             ..Resolution::default()
         };
@@ -136,7 +136,7 @@ impl Plugin for Kubernetes {
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-        network::record(cx, machine, out)?;
+        network::LEFTOVERS.record(cx, machine, out)?;
         out.reserve(&STATE);
         for (id, path) in PROGRAMS {
             out.install(id, path, 0o755);

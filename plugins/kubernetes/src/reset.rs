@@ -13,7 +13,7 @@ pub const RUNS: [&str; 2] = [KUBEADM_RESET, STOP_PODS];
 
 pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     // The record is this plugin's first change, so without it there is nothing of ours.
-    let [Some(before), config] = machine.read([network::BEFORE, kubelet::CONFIG])? else {
+    let [Some(before), config] = machine.read([network::LEFTOVERS.record, kubelet::CONFIG])? else {
         return Ok(());
     };
     if cx.round == 0 && (cx.progress.bootstrapped || config.is_some()) {
@@ -28,5 +28,5 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         out.again();
         return Ok(());
     }
-    network::clear(cx, machine, &before, out)
+    network::LEFTOVERS.clear(machine, &before, &network::virtual_addresses(cx, machine)?, out)
 }

@@ -20,6 +20,8 @@ pub struct Exports {
     pub cgroup_driver: Option<String>,
     /// From the distribution: the image of pod sandboxes.
     pub pause_image: Option<String>,
+    /// From the distribution: the images that it will ask the runtime for.
+    pub images: Vec<String>,
     /// From any plugin: packages for the repository plugin to install.
     pub packages: Vec<Package>,
     /// From any plugin: ports that other machines must reach.
@@ -43,6 +45,7 @@ impl Exports {
         self.cgroup_driver = self.cgroup_driver.take().or(other.cgroup_driver);
         self.pause_image = self.pause_image.take().or(other.pause_image);
         self.kubelet_feature_gates.extend(other.kubelet_feature_gates);
+        self.images.extend(other.images);
         self.packages.extend(other.packages);
         self.ports.extend(other.ports);
     }

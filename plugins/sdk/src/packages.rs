@@ -119,3 +119,10 @@ pub fn escape_url(url: &str) -> String {
     };
     url.bytes().map(escape).collect()
 }
+
+/// A repository plugin's `resolve`: it refuses bad names and sources, and names the ISO.
+pub fn resolve<S>(cx: &Context<S>, format: &str) -> Result<crate::Resolution> {
+    wanted(cx, format, &[])?;
+    sources(cx)?;
+    Ok(crate::Resolution { artifacts: iso(cx)?.into_iter().collect(), ..Default::default() })
+}

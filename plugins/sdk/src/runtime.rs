@@ -48,8 +48,8 @@ pub fn require_socket<S>(cx: &Context<S>, socket: &str) -> Result<()> {
 }
 
 /// The settings of a service that runs containers, which must outlive it.
-pub fn container_service(description: &'static str, program: &'static str) -> UnitFile {
-    UnitFile::new("Unit")
+pub fn container_service(description: &'static str, program: &'static str, environment: &[(&'static str, &str)]) -> UnitFile {
+    let unit = UnitFile::new("Unit")
         .set("Description", description)
         .set("After", "network.target local-fs.target dbus.service")
         .set("StartLimitIntervalSec", "0")
@@ -64,8 +64,8 @@ pub fn container_service(description: &'static str, program: &'static str) -> Un
         .set("LimitNPROC", "infinity")
         .set("LimitCORE", "infinity")
         .set("TasksMax", "infinity")
-        .set("OOMScoreAdjust", "-999")
-        .wanted_at_boot()
+        .set("OOMScoreAdjust", "-999");
+    environment.iter().fold(unit, |unit, (name, value)| unit.environment(name, value)).wanted_at_boot()
 }
 
 /// Gives a service the request's proxy. Needs the secret `proxy`, and `drop_ins` to write.
@@ -116,6 +116,32 @@ pub fn place_image_archives<S>(cx: &Context<S>, out: &mut Changes) -> Vec<String
         path
     };
     cx.image_archives.iter().map(place).collect()
+}
+
+/// The paths that [`write_certificates`] has written.
+#[derive(Debug, Default)]
+pub struct Certificates {
+    pub ca: Option<String>,
+    /// The certificate, then its key.
+    pub client: Option<[String; 2]>,
+}
+
+/// Writes the private registry's CA and client certificate into a folder, under the names that
+/// runtimes look for. Needs the secret `registry`.
+pub fn write_certificates(registry: &Registry, machine: &dyn Machine, out: &mut Changes, folder: &str) -> Result<Certificates> {
+    let [ca, certificate, key] = ["ca.crt", "client.cert", "client.key"].map(|name| format!("{folder}/{name}"));
+    let mut written = Certificates::default();
+    if let Some(pem) = &registry.ca {
+        out.write(&ca, pem.as_str());
+        written.ca = Some(ca);
+    }
+    let secret = machine.registry_secret()?;
+    if let (Some(certificate_pem), Some(key_pem)) = (secret.certificate, secret.key) {
+        out.write_secret(&certificate, certificate_pem);
+        out.write_secret(&key, key_pem);
+        written.client = Some([certificate, key]);
+    }
+    Ok(written)
 }
 
 /// A registry or mirror, as the operator wrote it, taken apart.

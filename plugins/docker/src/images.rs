@@ -1,0 +1,36 @@
+//! The registry's login, and images that kubeadm could not pull by itself.
+
+use keyway_sdk::runtime::{self, IMAGE_FOLDER, RegistryAddress};
+use keyway_sdk::{Changes, Command, Machine, Result, json};
+
+use crate::Cx;
+
+/// dockerd keeps no logins. kubelet reads them from config.json in its own folder.
+const KUBELET_FOLDER: &str = "/var/lib/kubelet";
+const LOAD: &str = "docker load --input";
+const PULL: &str = "docker --config /var/lib/kubelet pull";
+pub const RUNS: [&str; 2] = [LOAD, PULL];
+pub const PATHS: [&str; 2] = [KUBELET_FOLDER, IMAGE_FOLDER];
+
+pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+    for path in runtime::place_image_archives(cx, out) {
+        out.run_watching(&format!("load {path}"), Command::new(LOAD).arg(&path).timeout(1800), vec![path]);
+    }
+    let Some(private) = RegistryAddress::private(&cx.request.registry)? else {
+        return Ok(());
+    };
+    let secret = machine.registry_secret()?;
+    let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
+        return Ok(());
+    };
+    let logins = json!({ "auths": { private.host: { "username": username, "password": secret.password } } });
+    out.reserve(&[KUBELET_FOLDER]);
+    out.write_secret(&format!("{KUBELET_FOLDER}/config.json"), format!("{logins:#}\n"));
+    // kubeadm sends no login with its pulls.
+    if cx.image_archives.is_empty() {
+        for image in cx.exports.images.iter().filter(|image| image.split('/').next() == Some(private.host)) {
+            out.run(&format!("pull {image}"), Command::new(PULL).arg(image).timeout(1800));
+        }
+    }
+    Ok(())
+}
