@@ -1,9 +1,13 @@
 //! Labels, annotations, owners and finalizers.
 
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use keyway_api::capi::{self, Cluster};
 use keyway_api::names::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
 use kube::{Resource, ResourceExt};
+use tokio::time::Instant;
 
 /// On an object that `clusterctl move` deletes because it now lives elsewhere.
 pub(crate) const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
@@ -78,18 +82,21 @@ pub(crate) fn same_but_status<K: Resource>(one: &K, other: &K) -> bool {
 }
 
 /// When `wait` will have passed since the object's deletion began.
-pub(crate) fn after_deletion(
-    object: &impl Resource,
-    wait: std::time::Duration,
-) -> tokio::time::Instant {
-    let began = object
-        .meta()
-        .deletion_timestamp
-        .as_ref()
-        .map_or_else(Timestamp::now, |time| time.0);
-    let passed = Timestamp::now()
-        .duration_since(began)
-        .try_into()
-        .unwrap_or_default();
-    tokio::time::Instant::now() + wait.saturating_sub(passed)
+pub(crate) fn after_deletion(object: &impl Resource, wait: Duration) -> Instant {
+    after(object.meta().deletion_timestamp.as_ref(), wait)
+}
+
+/// Until when a new object with no owner is left alone: Cluster API is about to write to it,
+/// and a status would only get in its way.
+pub(crate) fn adoption_grace(object: &impl Resource) -> Option<Instant> {
+    let end = after(
+        object.meta().creation_timestamp.as_ref(),
+        Duration::from_secs(10),
+    );
+    (end > Instant::now()).then_some(end)
+}
+
+fn after(start: Option<&Time>, wait: Duration) -> Instant {
+    let passed = start.and_then(|start| Timestamp::now().duration_since(start.0).try_into().ok());
+    Instant::now() + wait.saturating_sub(passed.unwrap_or_default())
 }

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 use crate::context::Context;
 use crate::host::{Listing, listed_as};
 use crate::meta::{
-    DELETE_FOR_MOVE, after_deletion, annotation, cluster_name, has_finalizer, is_deleting,
-    is_paused, owner, set_finalizer,
+    DELETE_FOR_MOVE, adoption_grace, after_deletion, annotation, cluster_name, has_finalizer,
+    is_deleting, is_paused, owner, set_finalizer,
 };
 use crate::plugins;
 use crate::report::{Mood, READY, Report, set_paused, some_of};
@@ -54,6 +54,9 @@ pub(crate) async fn reconcile(
     match cluster.filter(|_| owner(&*kk_cluster, "Cluster").is_some()) {
         Some(cluster) => provision(cx, reader, &kk_cluster, &cluster).await,
         None => {
+            if let Some(end) = adoption_grace(&*kk_cluster) {
+                return Ok(Some(end));
+            }
             let report = Report::pending("WaitingForCluster", "no Cluster owns this KKCluster yet");
             write_status(cx, &kk_cluster, false, vec![(READY, report)], |_| {})
                 .await

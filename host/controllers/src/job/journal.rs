@@ -11,7 +11,7 @@ use keyway_model::Role;
 use kube::api::Patch;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::Purpose;
@@ -21,6 +21,9 @@ use crate::runtime::{Key, apply_params, lock};
 
 /// Events are gathered for this long, and then written together.
 const BATCH: Duration = Duration::from_secs(2);
+
+/// Journals that write at once, so that they leave the API server to claims and statuses.
+static WRITERS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Default)]
 struct Entries {
@@ -116,7 +119,9 @@ impl Journal {
                 self.news.notified().await;
                 tokio::time::sleep(BATCH).await;
             };
-            let last = self.closed.run_until_cancelled(batch).await.is_none();
+            self.closed.run_until_cancelled(batch).await;
+            let _turn = WRITERS.acquire().await;
+            let last = self.closed.is_cancelled();
             let (status, log) = {
                 let mut entries = lock(&self.entries);
                 (entries.status.clone(), std::mem::take(&mut entries.log))

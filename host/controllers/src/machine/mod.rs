@@ -15,7 +15,9 @@ pub(crate) use provision::bootstrap_failure;
 
 use crate::context::Context;
 use crate::host::node_name;
-use crate::meta::{DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused, owner};
+use crate::meta::{
+    DELETE_FOR_MOVE, adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner,
+};
 use crate::report::{Mood, READY, Report, set_paused};
 use crate::runtime::{Group, Key, Next, Reader};
 
@@ -96,6 +98,10 @@ pub(crate) async fn reconcile(
             Some(standing) => standing,
             None => return Ok(None),
         }
+    } else if let Some(end) =
+        adoption_grace(&*kk_machine).filter(|_| machine.is_none() && host.is_none())
+    {
+        return Ok(Some(end));
     } else {
         let relatives = provision::Relatives {
             cluster,
