@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use keyway_lab::WasmToolchain;
 use ring::digest::{SHA256, digest};
 
 use crate::root;
-use crate::wasm_toolchain::{TARGET, WasmToolchain};
 
 /// Holds the hash of the sources, and of each component built from them.
 const RECORD: &str = "plugins/built/hashes.txt";
@@ -42,7 +42,14 @@ fn check(root: &Path) -> Result<()> {
 
 fn build(root: &Path) -> Result<()> {
     let plugins = root.join("plugins");
-    let modules = compile(root)?;
+    // cargo may update the lock file, and an editor any other.
+    let (modules, sources) = loop {
+        let sources = source_hash(root)?;
+        let modules = compile(root)?;
+        if sources == source_hash(root)? {
+            break (modules, sources);
+        }
+    };
     let built = plugins.join("built");
     let names = crates(&plugins)?;
     encode(&modules, &names, &built)?;
@@ -55,10 +62,7 @@ fn build(root: &Path) -> Result<()> {
             fs::remove_file(component)?;
         }
     }
-    Ok(fs::write(
-        root.join(RECORD),
-        record(root, &source_hash(root)?)?,
-    )?)
+    Ok(fs::write(root.join(RECORD), record(root, &sources)?)?)
 }
 
 /// Builds the examples for the tests, and leaves the committed components alone.
@@ -98,14 +102,14 @@ fn compile(root: &Path) -> Result<PathBuf> {
             "--release",
             "--workspace",
             "--target",
-            TARGET,
+            WasmToolchain::TARGET,
             "--target-dir",
         ])
         .arg(&target)
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the plugins do not compile");
-    Ok(target.join(TARGET).join("release"))
+    Ok(target.join(WasmToolchain::TARGET).join("release"))
 }
 
 fn encode(modules: &Path, names: &[String], to: &Path) -> Result<()> {

@@ -2,13 +2,19 @@
 
 use keyway_sdk::{Changes, Command, Machine, Problem, Result, UnitFile, Version, runtime};
 
-use crate::{Cx, DROP_INS, SERVICE, downloads};
+use crate::{Cx, DROP_INS, downloads};
 
 pub const VERSION: &str = "containerd --version";
 pub const UNIT: &str = "/etc/systemd/system/containerd.service";
 const PROGRAM: &str = "/usr/local/bin/containerd";
 const RUNC: &str = "/usr/local/sbin/runc";
-pub const PATHS: [&str; 5] = [UNIT, PROGRAM, RUNC, "/usr/local/bin/containerd-shim-runc-v2", "/usr/local/bin/ctr"];
+pub const PATHS: [&str; 5] = [
+    UNIT,
+    PROGRAM,
+    RUNC,
+    "/usr/local/bin/containerd-shim-runc-v2",
+    "/usr/local/bin/ctr",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -34,41 +40,70 @@ impl Installation {
     pub fn find(cx: &Cx, machine: &dyn Machine) -> Result<Self> {
         let wanted = downloads::version(cx)?;
         if cx.manages(UNIT) {
-            return Ok(Self { origin: Origin::Ours, version: wanted });
+            return Ok(Self {
+                origin: Origin::Ours,
+                version: wanted,
+            });
         }
         if cx.manages(&drop_in()) && cx.manages(PROGRAM) {
-            return Ok(Self { origin: Origin::Overlaid, version: wanted });
+            return Ok(Self {
+                origin: Origin::Overlaid,
+                version: wanted,
+            });
         }
         let [answer] = machine.query([Command::new(VERSION)])?;
         if answer.not_found() {
-            return Ok(Self { origin: Origin::Ours, version: wanted });
+            return Ok(Self {
+                origin: Origin::Ours,
+                version: wanted,
+            });
         }
         let found = Version::find(&answer.stdout).ok_or_else(|| {
             Problem::new(
-                format!("the machine's containerd does not tell its version: {}", answer.complaint()),
+                format!(
+                    "the machine's containerd does not tell its version: {}",
+                    answer.complaint()
+                ),
                 "repair or remove it",
             )
         })?;
-        let named = cx.named_version("containerd", cx.request.container_manager.version.as_deref()).is_some();
+        let named = cx
+            .named_version(
+                "containerd",
+                cx.request.container_manager.version.as_deref(),
+            )
+            .is_some();
         if named && wanted.numbers() < found.numbers() {
             return Err(Problem::new(
-                format!("the machine has containerd {found}, whose data the older {wanted} may not read"),
+                format!(
+                    "the machine has containerd {found}, whose data the older {wanted} may not read"
+                ),
                 "leave the version out to use the machine's own, or remove that one",
             ));
         }
         if !found.at_least(1, 6) || (named && wanted.numbers() > found.numbers()) {
-            return Ok(Self { origin: Origin::Overlaid, version: wanted });
+            return Ok(Self {
+                origin: Origin::Overlaid,
+                version: wanted,
+            });
         }
-        Ok(Self { origin: Origin::Found, version: found })
+        Ok(Self {
+            origin: Origin::Found,
+            version: found,
+        })
     }
 
     /// The unit comes before the programs, so that an interrupted install is known as ours.
     pub fn apply(&self, out: &mut Changes) {
         if self.origin == Origin::Ours {
-            out.write_unit(UNIT, &runtime::container_service("containerd", PROGRAM, &[]));
+            out.write_unit(
+                UNIT,
+                &runtime::container_service("containerd", PROGRAM, &[]),
+            );
         } else {
-            runtime::restart_after_reset(out, SERVICE);
-            let mut unit = UnitFile::new("Service").set("Delegate", "yes").set("KillMode", "process");
+            let mut unit = UnitFile::new("Service")
+                .set("Delegate", "yes")
+                .set("KillMode", "process");
             if self.origin == Origin::Overlaid {
                 unit = unit.set("ExecStart", "").exec("ExecStart", PROGRAM, &[]);
             }

@@ -51,12 +51,16 @@ impl Plugin for Containerd {
     type Settings = Settings;
 
     fn describe() -> Description {
-        let restart = ["systemctl try-restart containerd.service", reset::KILL_SHIMS, reset::DELETE];
-        let paths = [&STATE[..], &installation::PATHS, &runtime::CRICTL_PATHS, &["/etc/containerd", DROP_INS]];
+        let paths = [
+            &STATE[..],
+            &installation::PATHS,
+            &runtime::CRICTL_PATHS,
+            &["/etc/containerd", DROP_INS],
+        ];
         Description {
             capabilities: Capabilities {
                 query: strings(&[installation::VERSION, images::LIST]),
-                run: strings(&[&images::RUNS[..], &runtime::RESTART_PROGRAMS, &restart].concat()),
+                run: strings(&[&images::RUNS[..], &[reset::KILL_SHIMS, reset::DELETE]].concat()),
                 write: strings(&paths.concat()),
                 units: strings(&[SERVICE]),
                 sites: strings(&["github.com", runtime::CN_MIRROR]),
@@ -83,9 +87,18 @@ impl Plugin for Containerd {
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
         runtime::require_socket(cx, SOCKET)?;
-        let exports = Exports { cri_socket: Some(SOCKET.into()), runtime_unit: Some(SERVICE.into()), ..Exports::default() };
+        let exports = Exports {
+            cri_socket: Some(SOCKET.into()),
+            runtime_unit: Some(SERVICE.into()),
+            ..Exports::default()
+        };
         Ok(Resolution {
-            artifacts: vec![downloads::containerd(cx)?, downloads::runc(cx)?, runtime::crictl(cx)?],
+            artifacts: vec![
+                downloads::containerd(cx)?,
+                downloads::runc(cx)?,
+                runtime::crictl(cx)?,
+            ],
+            alternatives: downloads::other_build(cx)?.into_iter().collect(),
             exports: exports.to_value(),
             ..Resolution::default()
         })
@@ -109,7 +122,7 @@ impl Plugin for Containerd {
         registries::write(cx, machine, out)?;
         out.start(SERVICE, restart_on);
         runtime::install_crictl(out, SOCKET);
-        images::import(cx, machine, out)
+        images::import(cx, machine, &installation.version, out)
     }
 
     fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {

@@ -15,15 +15,24 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     if !ours && !cx.manages(&installation::drop_in()) {
         return Ok(());
     }
-    let [namespaces, shims] = machine.list([CONTAINERS, SHIM_SOCKETS])?.map(Option::unwrap_or_default);
+    let [namespaces, shims] = machine
+        .list([CONTAINERS, SHIM_SOCKETS])?
+        .map(Option::unwrap_or_default);
     // A containerd that was there before keeps all but the containers of Kubernetes.
-    let namespaces = namespaces.iter().filter(|&namespace| ours || namespace == "k8s.io");
-    let roots: Vec<String> = namespaces.map(|namespace| format!("{CONTAINERS}/{namespace}")).collect();
+    let namespaces = namespaces
+        .iter()
+        .filter(|&namespace| ours || namespace == "k8s.io");
+    let roots: Vec<String> = namespaces
+        .map(|namespace| format!("{CONTAINERS}/{namespace}"))
+        .collect();
     if !roots.is_empty() {
         let listings = machine.list_all(&roots.iter().map(String::as_str).collect::<Vec<_>>())?;
         for (root, containers) in roots.iter().zip(listings) {
             for id in containers.unwrap_or_default() {
-                out.run(&format!("delete {id}"), Command::new(DELETE).args([root, "delete", "--force", &id]));
+                out.run(
+                    &format!("delete {id}"),
+                    Command::new(DELETE).args([root, "delete", "--force", &id]),
+                );
             }
         }
     }
@@ -31,6 +40,8 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         // The shims stay in the stopped service's control group.
         out.stop(SERVICE);
         out.run("kill-shims", Command::new(KILL_SHIMS));
+        // A second try must not kill again: that fails once the service is unloaded.
+        out.remove(SHIM_SOCKETS);
     }
     Ok(())
 }

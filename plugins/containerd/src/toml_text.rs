@@ -21,11 +21,18 @@ fn from_table(table: &DeTable) -> Option<Value> {
 fn from_value(value: &DeValue) -> Option<Value> {
     match value {
         DeValue::String(text) => Some(text.as_ref().into()),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok().map(Into::into),
-        DeValue::Float(number) => serde_json::from_str(number.as_str().trim_start_matches('+')).ok(),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .ok()
+            .map(Into::into),
+        DeValue::Float(number) => {
+            serde_json::from_str(number.as_str().trim_start_matches('+')).ok()
+        }
         DeValue::Boolean(flag) => Some((*flag).into()),
         DeValue::Datetime(_) => None,
-        DeValue::Array(items) => items.iter().map(|item| from_value(item.get_ref())).collect(),
+        DeValue::Array(items) => items
+            .iter()
+            .map(|item| from_value(item.get_ref()))
+            .collect(),
         DeValue::Table(table) => from_table(table),
     }
 }
@@ -38,7 +45,10 @@ pub fn print(document: &Value) -> String {
 }
 
 fn print_table(name: &str, table: &Value, text: &mut String) {
-    let plain: Vec<String> = entries(table).filter(|(_, value)| !value.is_object()).map(pair).collect();
+    let plain: Vec<String> = entries(table)
+        .filter(|(_, value)| !value.is_object())
+        .map(pair)
+        .collect();
     if !name.is_empty() && (!plain.is_empty() || entries(table).next().is_none()) {
         text.push_str(&format!("\n[{name}]\n"));
     }
@@ -53,7 +63,11 @@ fn print_table(name: &str, table: &Value, text: &mut String) {
 }
 
 fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    table.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    table
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
 }
 
 fn pair((key, value): (&String, &Value)) -> String {
@@ -62,12 +76,21 @@ fn pair((key, value): (&String, &Value)) -> String {
 
 fn inline(value: &Value) -> String {
     match value {
-        Value::String(text) => toml_writer::TomlStringBuilder::new(text).as_basic().to_toml_value(),
+        Value::String(text) => toml_writer::TomlStringBuilder::new(text)
+            .as_basic()
+            .to_toml_value(),
         Value::Array(items) => {
-            let items: Vec<String> = items.iter().filter(|item| !item.is_null()).map(inline).collect();
+            let items: Vec<String> = items
+                .iter()
+                .filter(|item| !item.is_null())
+                .map(inline)
+                .collect();
             format!("[{}]", items.join(", "))
         }
-        Value::Object(_) => format!("{{ {} }}", entries(value).map(pair).collect::<Vec<_>>().join(", ")),
+        Value::Object(_) => format!(
+            "{{ {} }}",
+            entries(value).map(pair).collect::<Vec<_>>().join(", ")
+        ),
         number_or_flag => number_or_flag.to_string(),
     }
 }

@@ -24,40 +24,79 @@ pub const LOCKS: [&str; 4] = [
 /// How apt is called for one request.
 pub struct Apt {
     options: Vec<String>,
+    /// Sends a refresh to an index of our own, which goes at reset.
+    own_index: Vec<String>,
     no_proxy: Option<String>,
 }
 
 impl Apt {
     /// Writes the files that only our own calls of apt read.
-    pub fn configure(cx: &Cx, machine: &dyn Machine, from_iso: bool, out: &mut Changes) -> Result<Self> {
+    pub fn configure(
+        cx: &Cx,
+        machine: &dyn Machine,
+        from_iso: bool,
+        out: &mut Changes,
+    ) -> Result<Self> {
         let mut options = Vec::new();
         let mut set = |option: String| options.extend(["-o".into(), option]);
         set("DPkg::Lock::Timeout=300".into());
         // With no cache file, a simulation changes nothing on the disk.
         set("Dir::Cache::pkgcache=".into());
         set("Dir::Cache::srcpkgcache=".into());
+        set("APT::Keep-Downloaded-Packages=false".into());
+        set(format!(
+            "Dir::State::extended_states={FOLDER}/extended_states"
+        ));
         if from_iso {
-            // The ISO is verified by its SHA-256. It has an index of its own, which goes at reset.
-            out.write(&format!("{FOLDER}/iso.list"), format!("deb [trusted=yes] file://{ISO_MOUNT} /\n"));
-            out.folder(&format!("{FOLDER}/lists"), 0o755);
+            // The ISO is verified by its SHA-256.
+            out.write(
+                &format!("{FOLDER}/iso.list"),
+                format!("deb [trusted=yes] file://{ISO_MOUNT} /\n"),
+            );
             set(format!("Dir::Etc::SourceList={FOLDER}/iso.list"));
             set("Dir::Etc::SourceParts=/dev/null".into());
-            set(format!("Dir::State::Lists={FOLDER}/lists"));
         }
-        let no_proxy = cx.request.proxy.as_ref().map(|proxy| proxy.no_proxy.join(","));
+        let mut own_index = Vec::new();
+        if from_iso || !cx.request.repository.update {
+            out.folder(&format!("{FOLDER}/lists"), 0o755);
+            own_index = vec!["-o".into(), format!("Dir::State::Lists={FOLDER}/lists")];
+        }
+        // A later round follows a refresh.
+        if cx.round > 0 {
+            options.append(&mut own_index);
+        }
+        let no_proxy = cx
+            .request
+            .proxy
+            .as_ref()
+            .map(|proxy| proxy.no_proxy.join(","));
         if no_proxy.is_some() {
             let secret = machine.proxy_secret()?;
             let line = |(scheme, url): (&str, Option<String>)| {
-                Some(format!("Acquire::{scheme}::Proxy \"{}\";\n", keyway_sdk::packages::escape_url(&url?)))
+                Some(format!(
+                    "Acquire::{scheme}::Proxy \"{}\";\n",
+                    keyway_sdk::packages::escape_url(&url?)
+                ))
             };
             let proxies = [("http", secret.http_proxy), ("https", secret.https_proxy)];
-            out.write_secret(&proxy_file(), proxies.into_iter().filter_map(line).collect::<String>());
+            out.write_secret(
+                &proxy_file(),
+                proxies.into_iter().filter_map(line).collect::<String>(),
+            );
         }
-        Ok(Self { options, no_proxy })
+        Ok(Self {
+            options,
+            own_index,
+            no_proxy,
+        })
     }
 
     pub fn update(&self) -> Command {
-        self.online(Command::new(UPDATE).args(&self.options))
+        self.online(
+            Command::new(UPDATE)
+                .args(&self.options)
+                .args(&self.own_index),
+        )
     }
 
     pub fn simulate(&self, packages: &[String]) -> Command {
@@ -65,19 +104,32 @@ impl Apt {
     }
 
     pub fn install(&self, packages: &[String]) -> Command {
-        let command = self.choose(INSTALL, packages).args(["--yes", "-o", "Dpkg::Options::=--force-confold"]);
+        let command =
+            self.choose(INSTALL, packages)
+                .args(["--yes", "-o", "Dpkg::Options::=--force-confold"]);
         self.online(command)
     }
 
     fn choose(&self, verb: &'static str, packages: &[String]) -> Command {
         // Without the last option, apt reads an unknown name as a regular expression.
-        let exactly = ["--no-install-recommends", "--no-remove", "-o", "APT::Cmd::Pattern-Only=true"];
-        Command::new(verb).args(packages).args(exactly).args(&self.options)
+        let exactly = [
+            "--no-install-recommends",
+            "--no-remove",
+            "-o",
+            "APT::Cmd::Pattern-Only=true",
+        ];
+        Command::new(verb)
+            .args(packages)
+            .args(exactly)
+            .args(&self.options)
     }
 
     fn online(&self, command: Command) -> Command {
         unattended(match &self.no_proxy {
-            Some(exceptions) => command.arg("-c").arg(proxy_file()).env("no_proxy", exceptions),
+            Some(exceptions) => command
+                .arg("-c")
+                .arg(proxy_file())
+                .env("no_proxy", exceptions),
             None => command,
         })
     }
@@ -89,17 +141,31 @@ fn proxy_file() -> String {
 
 /// Asks no question, and lets needrestart restart none of the user's services.
 pub fn unattended(command: Command) -> Command {
-    command.env("DEBIAN_FRONTEND", "noninteractive").env("NEEDRESTART_SUSPEND", "1").timeout(TIMEOUT_SECONDS)
+    command
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .env("NEEDRESTART_SUSPEND", "1")
+        .timeout(TIMEOUT_SECONDS)
 }
 
 /// Adds a source that only its own key may sign.
 pub fn write_source(source: &PackageSource, out: &mut Changes) {
     let key = format!("{KEYS}/keyway-{}.asc", source.name);
     // A source with no suite is a flat folder of packages.
-    let suites = if source.suites.is_empty() { "./".into() } else { source.suites.join(" ") };
-    let mut entry = format!("Types: deb\nURIs: {}\nSuites: {suites}\nSigned-By: {key}\n", source.url);
+    let suites = if source.suites.is_empty() {
+        "./".into()
+    } else {
+        source.suites.join(" ")
+    };
+    let mut entry = format!(
+        "Types: deb\nURIs: {}\nSuites: {suites}\nSigned-By: {key}\n",
+        source.url
+    );
     if !suites.ends_with('/') {
-        let components = if source.components.is_empty() { "main".into() } else { source.components.join(" ") };
+        let components = if source.components.is_empty() {
+            "main".into()
+        } else {
+            source.components.join(" ")
+        };
         entry.push_str(&format!("Components: {components}\n"));
     }
     out.write(&key, format!("{}\n", source.key.trim()));

@@ -22,7 +22,11 @@ struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn answers_to(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.provides.split(',').map(bare_name).chain([self.name]).filter(|name| !name.is_empty())
+        self.provides
+            .split(',')
+            .map(bare_name)
+            .chain([self.name])
+            .filter(|name| !name.is_empty())
     }
 
     fn is_unpacked(&self) -> bool {
@@ -32,7 +36,11 @@ impl<'a> Entry<'a> {
 
 /// `libc6` from ` libc6:any (>= 2.34)`.
 fn bare_name(relation: &str) -> &str {
-    relation.trim_start().split([' ', ':']).next().unwrap_or_default()
+    relation
+        .trim_start()
+        .split([' ', ':'])
+        .next()
+        .unwrap_or_default()
 }
 
 impl Database {
@@ -51,7 +59,13 @@ impl Database {
         self.0.lines().filter_map(|line| {
             let mut fields = line.split('\t');
             let mut next = || fields.next();
-            Some(Entry { name: next()?, status: next()?, version: next()?, provides: next()?, depends: next()? })
+            Some(Entry {
+                name: next()?,
+                status: next()?,
+                version: next()?,
+                provides: next()?,
+                depends: next()?,
+            })
         })
     }
 
@@ -59,14 +73,17 @@ impl Database {
     pub fn satisfies(&self, wanted: &str) -> bool {
         let mut installed = self.entries().filter(|entry| entry.status == "installed");
         match wanted.split_once('=') {
-            Some((name, version)) => installed.any(|entry| entry.name == bare_name(name) && entry.version == version),
+            Some((name, version)) => {
+                installed.any(|entry| entry.name == bare_name(name) && entry.version == version)
+            }
             None => installed.any(|entry| entry.answers_to().any(|name| name == bare_name(wanted))),
         }
     }
 
     /// Whether a package was removed once, and left its configuration.
     pub fn has_configuration_of(&self, name: &str) -> bool {
-        self.entries().any(|entry| entry.name == name && entry.status == "config-files")
+        self.entries()
+            .any(|entry| entry.name == name && entry.status == "config-files")
     }
 
     /// Splits those of `added` that dpkg knows into those that can go, and those that the
@@ -83,13 +100,22 @@ impl Database {
 
     fn first_needed(&self, going: &[&str]) -> Option<usize> {
         let unpacked = self.entries().filter(Entry::is_unpacked);
-        let (leaving, staying): (Vec<Entry>, Vec<Entry>) = unpacked.partition(|entry| going.contains(&entry.name));
+        let (leaving, staying): (Vec<Entry>, Vec<Entry>) =
+            unpacked.partition(|entry| going.contains(&entry.name));
         let offered: BTreeSet<&str> = staying.iter().flat_map(Entry::answers_to).collect();
         let clauses = staying.iter().flat_map(|entry| entry.depends.split(','));
-        let unmet = clauses.filter(|clause| !clause.split('|').any(|choice| offered.contains(bare_name(choice))));
-        let needed = unmet.flat_map(|clause| clause.split('|')).find_map(|choice| {
-            leaving.iter().find(|entry| entry.answers_to().any(|name| name == bare_name(choice)))
-        })?;
+        let unmet = clauses.filter(|clause| {
+            !clause
+                .split('|')
+                .any(|choice| offered.contains(bare_name(choice)))
+        });
+        let needed = unmet
+            .flat_map(|clause| clause.split('|'))
+            .find_map(|choice| {
+                leaving
+                    .iter()
+                    .find(|entry| entry.answers_to().any(|name| name == bare_name(choice)))
+            })?;
         going.iter().position(|&name| name == needed.name)
     }
 }

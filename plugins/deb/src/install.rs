@@ -3,9 +3,9 @@
 use keyway_sdk::packages::{self, FOLDER, RECORD};
 use keyway_sdk::{Changes, Command, Machine, Problem, Result, package_lock};
 
+use crate::Cx;
 use crate::apt::{self, Apt};
 use crate::dpkg::Database;
-use crate::Cx;
 
 /// In the record: a package that the machine never had, which reset purges.
 pub const NEW: &str = "new";
@@ -13,7 +13,13 @@ pub const NEW: &str = "new";
 const RETURNED: &str = "returned";
 const STALE_AFTER_SECONDS: u64 = 24 * 60 * 60;
 
-pub fn install(cx: &Cx, machine: &dyn Machine, database: &Database, missing: &[String], out: &mut Changes) -> Result<()> {
+pub fn install(
+    cx: &Cx,
+    machine: &dyn Machine,
+    database: &Database,
+    missing: &[String],
+    out: &mut Changes,
+) -> Result<()> {
     package_lock::wait(machine, &apt::LOCKS)?;
     out.reserve(&[FOLDER]);
     let iso = packages::iso(cx)?;
@@ -27,9 +33,15 @@ pub fn install(cx: &Cx, machine: &dyn Machine, database: &Database, missing: &[S
     let now = now.stdout.trim();
 
     let repository = &cx.request.repository;
-    let age = now.parse::<u64>().ok().zip(index_time.stdout.trim().parse().ok()).map(|(now, then)| now.saturating_sub(then));
+    let age = now
+        .parse::<u64>()
+        .ok()
+        .zip(index_time.stdout.trim().parse().ok())
+        .map(|(now, then)| now.saturating_sub(then));
     let stale = !simulation.ok() || age.is_none_or(|age| age > STALE_AFTER_SECONDS);
-    if cx.round == 0 && (stale || repository.update || iso.is_some() || !repository.sources.is_empty()) {
+    if cx.round == 0
+        && (stale || repository.update || iso.is_some() || !repository.sources.is_empty())
+    {
         if let Some(iso) = iso.filter(|_| !mounted.ok()) {
             packages::mount_iso(out, &iso, now);
         }
@@ -39,7 +51,11 @@ pub fn install(cx: &Cx, machine: &dyn Machine, database: &Database, missing: &[S
     }
     if !simulation.ok() {
         return Err(Problem::new(
-            format!("apt cannot install {}: {}", missing.join(", "), simulation.complaint()),
+            format!(
+                "apt cannot install {}: {}",
+                missing.join(", "),
+                simulation.complaint()
+            ),
             "check the names, and that the machine's package sources have them and can be reached",
         ));
     }
@@ -47,8 +63,15 @@ pub fn install(cx: &Cx, machine: &dyn Machine, database: &Database, missing: &[S
     let [record] = machine.read([RECORD])?;
     let mut record = record.unwrap_or_default();
     for name in simulation.stdout.lines().filter_map(added_package) {
-        if !record.lines().any(|line| line.split(' ').nth(1) == Some(name)) {
-            let kind = if database.has_configuration_of(name) { RETURNED } else { NEW };
+        if !record
+            .lines()
+            .any(|line| line.split(' ').nth(1) == Some(name))
+        {
+            let kind = if database.has_configuration_of(name) {
+                RETURNED
+            } else {
+                NEW
+            };
             record.push_str(&format!("{kind} {name}\n"));
         }
     }

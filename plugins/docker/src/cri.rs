@@ -9,11 +9,24 @@ pub const SERVICE: &str = "cri-docker.service";
 pub const UNIT: &str = "/etc/systemd/system/cri-docker.service";
 const PROGRAM: &str = "/usr/local/bin/cri-dockerd";
 pub const PATHS: [&str; 2] = [UNIT, PROGRAM];
-pub const STATE: [&str; 3] = ["/run/cri-dockerd.sock", "/var/lib/cni", "/var/lib/cri-dockerd"];
+pub const STATE: [&str; 3] = [
+    "/run/cri-dockerd.sock",
+    "/var/lib/cni",
+    "/var/lib/cri-dockerd",
+];
 
 pub fn apply(cx: &Cx, out: &mut Changes) {
-    let mut arguments = strings(&["--container-runtime-endpoint", SOCKET, "--network-plugin=cni"]);
-    arguments.extend(cx.exports.pause_image.iter().map(|image| format!("--pod-infra-container-image={image}")));
+    let mut arguments = strings(&[
+        "--container-runtime-endpoint",
+        SOCKET,
+        "--network-plugin=cni",
+    ]);
+    arguments.extend(
+        cx.exports
+            .pause_image
+            .iter()
+            .map(|image| format!("--pod-infra-container-image={image}")),
+    );
     let unit = UnitFile::new("Unit")
         .set("Description", "cri-dockerd")
         .set("After", daemon::SERVICE)

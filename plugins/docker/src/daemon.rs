@@ -7,7 +7,6 @@ use crate::{Cx, downloads, reset};
 
 pub const SERVICE: &str = "docker.service";
 pub const UNIT: &str = "/etc/systemd/system/docker.service";
-pub const RESTART: &str = "systemctl try-restart docker.service";
 const DROP_INS: &str = "/etc/systemd/system/docker.service.d";
 const CONFIG: &str = "/etc/docker/daemon.json";
 const PROGRAM: &str = "/usr/local/bin/dockerd";
@@ -17,9 +16,22 @@ const PROBE: &str = "dockerd --version";
 const DRIVER: &str = "docker info --format {{.CgroupDriver}}";
 
 pub const QUERIES: [&str; 2] = [PROBE, DRIVER];
-pub const PATHS: [&str; 5] = [UNIT, DROP_INS, PROGRAM, HELPER_FOLDER, "/usr/local/bin/docker"];
+pub const PATHS: [&str; 5] = [
+    UNIT,
+    DROP_INS,
+    PROGRAM,
+    HELPER_FOLDER,
+    "/usr/local/bin/docker",
+];
 /// What dockerd makes when it runs.
-pub const STATE: [&str; 6] = ["/etc/docker", "/opt/containerd", "/run/containerd", "/run/docker", "/run/docker.sock", "/var/lib/docker"];
+pub const STATE: [&str; 6] = [
+    "/etc/docker",
+    "/opt/containerd",
+    "/run/containerd",
+    "/run/docker",
+    "/run/docker.sock",
+    "/var/lib/docker",
+];
 
 pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     let found = if cx.manages(UNIT) {
@@ -47,11 +59,16 @@ fn install(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     reset::LEFTOVERS.record(cx, machine, out)?;
     out.reserve(&STATE);
     // The unit comes before the programs, so that an interrupted install is known as ours.
-    let path = format!("{HELPER_FOLDER}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-    out.write_unit(UNIT, &runtime::container_service("Docker Engine", PROGRAM, &[("PATH", &path)]));
+    let path =
+        format!("{HELPER_FOLDER}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    out.write_unit(
+        UNIT,
+        &runtime::container_service("Docker Engine", PROGRAM, &[("PATH", &path)]),
+    );
     out.install_programs("docker", &downloads::PROGRAMS, "/usr/local/bin");
     out.install_programs("docker", &downloads::HELPERS, HELPER_FOLDER);
-    let logs = json!({ "log-driver": "json-file", "log-opts": { "max-size": "10m", "max-file": "5" } });
+    let logs =
+        json!({ "log-driver": "json-file", "log-opts": { "max-size": "10m", "max-file": "5" } });
     out.write(CONFIG, format!("{:#}\n", configured(cx, logs, None)?));
     Ok(())
 }
@@ -60,12 +77,16 @@ fn install(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
 fn adjust(cx: &Cx, machine: &dyn Machine, driver: Option<&str>, out: &mut Changes) -> Result<()> {
     let [text] = machine.read([CONFIG])?;
     let text = text.filter(|text| !text.trim().is_empty());
-    let own = serde_json::from_str::<Value>(text.as_deref().unwrap_or("{}")).ok().filter(Value::is_object);
-    let own = own.ok_or_else(|| Problem::new(format!("{CONFIG} is not a JSON object"), "correct or remove it"))?;
+    let own = serde_json::from_str::<Value>(text.as_deref().unwrap_or("{}"))
+        .ok()
+        .filter(Value::is_object);
+    let own = own.ok_or_else(|| {
+        Problem::new(
+            format!("{CONFIG} is not a JSON object"),
+            "correct or remove it",
+        )
+    })?;
     let config = configured(cx, own.clone(), driver)?;
-    if config != own || cx.request.proxy.is_some() {
-        runtime::restart_after_reset(out, SERVICE);
-    }
     if config != own || cx.manages(CONFIG) {
         // The user's settings may hold a proxy's login.
         out.write_secret(CONFIG, format!("{config:#}\n"));
@@ -75,12 +96,23 @@ fn adjust(cx: &Cx, machine: &dyn Machine, driver: Option<&str>, out: &mut Change
 
 /// `config` with our settings and then the operator's. `driver` is the cgroup driver in use.
 fn configured(cx: &Cx, mut config: Value, driver: Option<&str>) -> Result<Value> {
-    let wanted = if cx.exports.systemd_cgroups() { "systemd" } else { "cgroupfs" };
+    let wanted = if cx.exports.systemd_cgroups() {
+        "systemd"
+    } else {
+        "cgroupfs"
+    };
     if driver != Some(wanted) {
-        merge(&mut config, json!({ "exec-opts": [format!("native.cgroupdriver={wanted}")] }));
+        merge(
+            &mut config,
+            json!({ "exec-opts": [format!("native.cgroupdriver={wanted}")] }),
+        );
     }
     for (key, ours) in registry_settings(cx)? {
-        let mut list = config.get(key).and_then(Value::as_array).cloned().unwrap_or_default();
+        let mut list = config
+            .get(key)
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
         for item in ours.into_iter().map(Value::from) {
             if !list.contains(&item) {
                 list.push(item);
@@ -105,8 +137,14 @@ pub fn registry_settings(cx: &Cx) -> Result<[(&'static str, Vec<String>); 2]> {
             "remove that mirror, or use containerd",
         ));
     }
-    let mirrors = registry.mirrors.values().flatten().chain(&registry.registry_mirrors);
-    let mirrors = mirrors.map(|url| Ok(RegistryAddress::parse(url)?.url())).collect::<Result<_>>()?;
+    let mirrors = registry
+        .mirrors
+        .values()
+        .flatten()
+        .chain(&registry.registry_mirrors);
+    let mirrors = mirrors
+        .map(|url| Ok(RegistryAddress::parse(url)?.url()))
+        .collect::<Result<_>>()?;
     let mut insecure: Vec<String> = Vec::new();
     for name in &registry.insecure_registries {
         let address = RegistryAddress::parse(name)?;
@@ -115,7 +153,16 @@ pub fn registry_settings(cx: &Cx) -> Result<[(&'static str, Vec<String>); 2]> {
         insecure.push(if is_range { name } else { address.host }.into());
     }
     let private = RegistryAddress::private(registry)?;
-    let unverified = |address: &RegistryAddress| registry.plain_http || registry.insecure_skip_verify || address.scheme == Some("http");
-    insecure.extend(private.filter(unverified).map(|address| address.host.into()));
-    Ok([("registry-mirrors", mirrors), ("insecure-registries", insecure)])
+    let unverified = |address: &RegistryAddress| {
+        registry.plain_http || registry.insecure_skip_verify || address.scheme == Some("http")
+    };
+    insecure.extend(
+        private
+            .filter(unverified)
+            .map(|address| address.host.into()),
+    );
+    Ok([
+        ("registry-mirrors", mirrors),
+        ("insecure-registries", insecure),
+    ])
 }

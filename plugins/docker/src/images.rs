@@ -14,7 +14,11 @@ pub const PATHS: [&str; 2] = [KUBELET_FOLDER, IMAGE_FOLDER];
 
 pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     for path in runtime::place_image_archives(cx, out) {
-        out.run_watching(&format!("load {path}"), Command::new(LOAD).arg(&path).timeout(1800), vec![path]);
+        out.run_watching(
+            &format!("load {path}"),
+            Command::new(LOAD).arg(&path).timeout(1800),
+            vec![path],
+        );
     }
     let Some(private) = RegistryAddress::private(&cx.request.registry)? else {
         return Ok(());
@@ -23,13 +27,25 @@ pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
         return Ok(());
     };
-    let logins = json!({ "auths": { private.host: { "username": username, "password": secret.password } } });
+    let logins =
+        json!({ "auths": { private.host: { "username": username, "password": secret.password } } });
     out.reserve(&[KUBELET_FOLDER]);
-    out.write_secret(&format!("{KUBELET_FOLDER}/config.json"), format!("{logins:#}\n"));
+    out.write_secret(
+        &format!("{KUBELET_FOLDER}/config.json"),
+        format!("{logins:#}\n"),
+    );
     // kubeadm sends no login with its pulls.
     if cx.image_archives.is_empty() {
-        for image in cx.exports.images.iter().filter(|image| image.split('/').next() == Some(private.host)) {
-            out.run(&format!("pull {image}"), Command::new(PULL).arg(image).timeout(1800));
+        for image in cx
+            .exports
+            .images
+            .iter()
+            .filter(|image| image.split('/').next() == Some(private.host))
+        {
+            out.run(
+                &format!("pull {image}"),
+                Command::new(PULL).arg(image).timeout(1800),
+            );
         }
     }
     Ok(())

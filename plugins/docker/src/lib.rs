@@ -31,15 +31,30 @@ impl Plugin for Docker {
     type Settings = Settings;
 
     fn describe() -> Description {
-        let runs = [&images::RUNS[..], &runtime::RESTART_PROGRAMS, &network::programs(), &[daemon::RESTART, reset::REMOVE]];
-        let paths = [&daemon::PATHS[..], &daemon::STATE, &cri::PATHS, &cri::STATE, &images::PATHS, &runtime::CRICTL_PATHS, &[reset::LEFTOVERS.record]];
+        let runs = [&images::RUNS[..], &network::programs(), &[reset::REMOVE]];
+        let paths = [
+            &daemon::PATHS[..],
+            &daemon::STATE,
+            &cri::PATHS,
+            &cri::STATE,
+            &images::PATHS,
+            &runtime::CRICTL_PATHS,
+            &[reset::LEFTOVERS.record],
+        ];
         Description {
             capabilities: Capabilities {
-                query: strings(&[&daemon::QUERIES[..], &network::queries(), &[reset::LIST]].concat()),
+                query: strings(
+                    &[&daemon::QUERIES[..], &network::queries(), &[reset::LIST]].concat(),
+                ),
                 run: strings(&runs.concat()),
                 write: strings(&paths.concat()),
                 units: strings(&[daemon::SERVICE, cri::SERVICE]),
-                sites: strings(&["download.docker.com", downloads::CN_MIRROR, "github.com", runtime::CN_MIRROR]),
+                sites: strings(&[
+                    "download.docker.com",
+                    downloads::CN_MIRROR,
+                    "github.com",
+                    runtime::CN_MIRROR,
+                ]),
                 secrets: strings(&[REGISTRY_SECRET, PROXY_SECRET]),
                 ..Capabilities::default()
             },
@@ -72,9 +87,15 @@ impl Plugin for Docker {
         };
         // With this gate on, `kubectl exec` fails through cri-dockerd.
         if cx.kubernetes()?.at_least(1, 36) {
-            exports.kubelet_feature_gates.insert("ExtendWebSocketsToKubelet".into(), false);
+            exports
+                .kubelet_feature_gates
+                .insert("ExtendWebSocketsToKubelet".into(), false);
         }
-        Ok(Resolution { artifacts, exports: exports.to_value(), ..Resolution::default() })
+        Ok(Resolution {
+            artifacts,
+            exports: exports.to_value(),
+            ..Resolution::default()
+        })
     }
 
     fn check(cx: &Cx, _machine: &dyn Machine) -> Result<Vec<Problem>> {

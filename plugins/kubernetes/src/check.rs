@@ -4,14 +4,21 @@ use keyway_sdk::{Command, Machine, Problem, Result};
 
 use crate::Cx;
 
-const KUBELETS: &str = "systemctl is-active kubelet k3s k3s-agent rke2-server rke2-agent k0scontroller k0sworker";
+const KUBELETS: &str =
+    "systemctl is-active kubelet k3s k3s-agent rke2-server rke2-agent k0scontroller k0sworker";
 const EXISTS: &str = "test -e";
-pub const QUERIES: [&str; 2] = [KUBELETS, EXISTS];
+/// The programs that a repository plugin would install.
+const TOOLS: [(&str, &str); 2] = [("iptables", "iptables --version"), ("ip", "ip -V")];
+pub const QUERIES: [&str; 4] = [KUBELETS, EXISTS, TOOLS[0].1, TOOLS[1].1];
 /// kubeadm's own limits.
 const MIN_CPUS: u32 = 2;
 const MIN_MEMORY_MIB: u64 = 1700;
 /// Where kubeadm looks for a runtime. It gives up if it finds two.
-const SOCKETS: [&str; 3] = ["/run/containerd/containerd.sock", "/run/crio/crio.sock", "/run/cri-dockerd.sock"];
+const SOCKETS: [&str; 3] = [
+    "/run/containerd/containerd.sock",
+    "/run/crio/crio.sock",
+    "/run/cri-dockerd.sock",
+];
 
 pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     let exists = |path| Command::new(EXISTS).arg(path);
@@ -25,6 +32,9 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         docker,
     ])?;
     let mut problems = resources(cx)?;
+    if cx.lacks_repository {
+        problems.extend(missing_tools(cx, machine)?);
+    }
 
     let mut states = KUBELETS.split(' ').skip(2).zip(kubelets.stdout.lines());
     if let Some((service, _)) = states.find(|(_, state)| ["active", "activating"].contains(state)) {
@@ -39,30 +49,64 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         ));
     }
     if cx.request.host.control_plane && etcd.ok() && !skips(cx, "etcd") {
-        problems.push(Problem::new("/var/lib/etcd holds the data of another etcd", "move it away, or use another machine"));
+        problems.push(Problem::new(
+            "/var/lib/etcd holds the data of another etcd",
+            "move it away, or use another machine",
+        ));
     }
 
     if let Some(own) = &cx.exports.cri_socket {
-        for (other, _) in SOCKETS.iter().zip(sockets).filter(|(path, found)| found.ok() && !own.ends_with(**path)) {
+        for (other, _) in SOCKETS
+            .iter()
+            .zip(sockets)
+            .filter(|(path, found)| found.ok() && !own.ends_with(**path))
+        {
             machine.log(&format!("another runtime listens at {other}, so kubeadm needs nodeRegistration.criSocket: {own}"));
         }
     }
     Ok(problems)
 }
 
-fn skips(cx: &Cx, check: &str) -> bool {
-    cx.settings.skip_checks.iter().any(|skipped| skipped == check)
+fn missing_tools(cx: &Cx, machine: &dyn Machine) -> Result<Option<Problem>> {
+    let answers = machine.query(TOOLS.map(|(_, probe)| Command::new(probe)))?;
+    let missing = TOOLS
+        .iter()
+        .zip(answers)
+        .filter(|(_, answer)| answer.not_found());
+    let names: Vec<&str> = missing.map(|((name, _), _)| *name).collect();
+    Ok((!names.is_empty()).then(|| {
+        Problem::new(
+            format!(
+                "the machine lacks {}, and no plugin installs packages on {:?}",
+                names.join(" and "),
+                cx.os("ID")
+            ),
+            "install what is lacking, or name a plugin in repository.type",
+        )
+    }))
+}
+
+pub fn skips(cx: &Cx, check: &str) -> bool {
+    cx.settings
+        .skip_checks
+        .iter()
+        .any(|skipped| skipped == check)
 }
 
 fn resources(cx: &Cx) -> Result<Vec<Problem>> {
-    let (facts, control_plane, version) = (&cx.facts, cx.request.host.control_plane, cx.kubernetes()?);
+    let (facts, control_plane, version) =
+        (&cx.facts, cx.request.host.control_plane, cx.kubernetes()?);
     let memory = facts.memory_bytes >> 20;
     let mut needed = vec![10248, 10250];
     if control_plane {
         needed.extend([6443, 10257, 10259]);
         needed.extend([2379, 2380].iter().filter(|_| !skips(cx, "etcd")));
     }
-    let taken: Vec<String> = needed.iter().filter(|port| facts.listening_ports.contains(port)).map(u16::to_string).collect();
+    let taken: Vec<String> = needed
+        .iter()
+        .filter(|port| facts.listening_ports.contains(port))
+        .map(u16::to_string)
+        .collect();
 
     let mut problems = Vec::new();
     let mut report = |check, found: bool, cause: String, remedy| {
@@ -73,19 +117,27 @@ fn resources(cx: &Cx) -> Result<Vec<Problem>> {
     report(
         "cpu",
         control_plane && facts.cpus < MIN_CPUS,
-        format!("a control plane needs {MIN_CPUS} cores, and the machine has {}", facts.cpus),
+        format!(
+            "a control plane needs {MIN_CPUS} cores, and the machine has {}",
+            facts.cpus
+        ),
         "give it more, or use it as a worker only",
     );
     report(
         "memory",
         control_plane && memory < MIN_MEMORY_MIB,
-        format!("a control plane needs {MIN_MEMORY_MIB} MiB of memory, and the machine has {memory} MiB"),
+        format!(
+            "a control plane needs {MIN_MEMORY_MIB} MiB of memory, and the machine has {memory} MiB"
+        ),
         "give it more, or use it as a worker only",
     );
     report(
         "cgroups",
         facts.cgroup_version == 1 && version.at_least(1, 35),
-        format!("the machine has cgroup v1, which Kubernetes {} refuses", version.tag()),
+        format!(
+            "the machine has cgroup v1, which Kubernetes {} refuses",
+            version.tag()
+        ),
         "add systemd.unified_cgroup_hierarchy=1 to the kernel's command line and reboot",
     );
     report(

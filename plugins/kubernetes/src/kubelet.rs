@@ -23,7 +23,11 @@ pub fn apply(cx: &Cx, out: &mut Changes) {
     if let Some(runtime) = &cx.exports.runtime_unit {
         unit = unit.unit("After", runtime);
     }
-    let unit = unit.section("Service").exec("ExecStart", PROGRAM, &[]).set("Restart", "always").set("RestartSec", "2");
+    let unit = unit
+        .section("Service")
+        .exec("ExecStart", PROGRAM, &[])
+        .set("Restart", "always")
+        .set("RestartSec", "2");
     out.write_unit(UNIT, &unit.wanted_at_boot());
 
     let drop_in = UnitFile::new("Service")
@@ -40,9 +44,17 @@ pub fn apply(cx: &Cx, out: &mut Changes) {
 
 fn arguments(cx: &Cx) -> Vec<String> {
     let host = &cx.request.host;
-    let gates: Vec<String> = cx.exports.kubelet_feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+    let gates: Vec<String> = cx
+        .exports
+        .kubelet_feature_gates
+        .iter()
+        .map(|(gate, on)| format!("{gate}={on}"))
+        .collect();
     let flags = [
-        ("bootstrap-kubeconfig", "/etc/kubernetes/bootstrap-kubelet.conf"),
+        (
+            "bootstrap-kubeconfig",
+            "/etc/kubernetes/bootstrap-kubelet.conf",
+        ),
         ("kubeconfig", "/etc/kubernetes/kubelet.conf"),
         ("config", CONFIG),
         ("hostname-override", &host.name),
@@ -50,5 +62,9 @@ fn arguments(cx: &Cx) -> Vec<String> {
         ("provider-id", &host.provider_id),
         ("feature-gates", &gates.join(",")),
     ];
-    flags.iter().filter(|(_, value)| !value.is_empty()).map(|(flag, value)| format!("--{flag}={value}")).collect()
+    flags
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(flag, value)| format!("--{flag}={value}"))
+        .collect()
 }

@@ -1,8 +1,10 @@
 //! The `distribution` plugin for Kubernetes as kubeadm sets it up.
 
+mod address;
 mod check;
 mod kubelet;
 mod network;
+mod offline;
 mod release;
 mod reset;
 #[cfg(test)]
@@ -72,11 +74,33 @@ impl Plugin for Kubernetes {
         let programs = PROGRAMS.map(|(_, path)| path);
         Description {
             capabilities: Capabilities {
-                query: strings(&[&check::QUERIES[..], &network::QUERIES, &keyway_sdk::network::queries(), &[reset::PROBE]].concat()),
+                query: strings(
+                    &[
+                        &check::QUERIES[..],
+                        &network::QUERIES,
+                        &offline::QUERIES,
+                        &keyway_sdk::network::queries(),
+                        &[reset::PROBE],
+                    ]
+                    .concat(),
+                ),
                 run: strings(&[&reset::RUNS[..], &keyway_sdk::network::programs()].concat()),
-                write: strings(&[&STATE[..], &programs, &kubelet::PATHS, &[network::LEFTOVERS.record]].concat()),
+                write: strings(
+                    &[
+                        &STATE[..],
+                        &programs,
+                        &kubelet::PATHS,
+                        &[network::LEFTOVERS.record],
+                    ]
+                    .concat(),
+                ),
                 units: strings(&[kubelet::SERVICE]),
-                sites: strings(&["dl.k8s.io", "github.com", runtime::CN_MIRROR, release::CNI_CN_MIRROR]),
+                sites: strings(&[
+                    "dl.k8s.io",
+                    "github.com",
+                    runtime::CN_MIRROR,
+                    release::CNI_CN_MIRROR,
+                ]),
                 ..Capabilities::default()
             },
             settings_schema: Some(json!({
@@ -94,7 +118,7 @@ impl Plugin for Kubernetes {
                     "skipChecks": {
                         "description": "Checks to leave out, where kubeadm is told to ignore its own.",
                         "type": "array",
-                        "items": { "enum": ["cpu", "memory", "cgroups", "ports", "etcd"] },
+                        "items": { "enum": ["cpu", "memory", "cgroups", "ports", "etcd", "images"] },
                     },
                 },
             })),
@@ -103,13 +127,26 @@ impl Plugin for Kubernetes {
     }
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
-        let mut packages = vec![Package::named("iptables"), Package::named("iproute2").with("rpm", "iproute")];
+        let mut packages = vec![
+            Package::named("iptables"),
+            Package::named("iproute2").with("rpm", "iproute"),
+        ];
         if !cx.kubernetes()?.at_least(1, 32) {
             packages.push(Package::named("conntrack").with("rpm", "conntrack-tools"));
         }
-        let ports: &[u16] = if cx.request.host.control_plane { &[6443, 2379, 2380, 10250] } else { &[10250] };
+        let ports: &[u16] = if cx.request.host.control_plane {
+            &[6443, 2379, 2380, 10250]
+        } else {
+            &[10250]
+        };
         let exports = Exports {
-            cgroup_driver: Some(cx.settings.cgroup_driver.as_deref().unwrap_or("systemd").into()),
+            cgroup_driver: Some(
+                cx.settings
+                    .cgroup_driver
+                    .as_deref()
+                    .unwrap_or("systemd")
+                    .into(),
+            ),
             pause_image: Some(release::pause_image(cx)?),
             images: release::images(cx)?,
             packages,
@@ -120,22 +157,35 @@ impl Plugin for Kubernetes {
             artifacts: release::artifacts(cx)?,
             images: exports.images.clone(),
             exports: exports.to_value(),
+            bootstrap_defaults: address::defaults(cx),
             ..Resolution::default()
         };
         // kubeadm copies proxy variables into the control plane's manifests.
         if let Some(proxy) = &cx.request.proxy {
             for name in ["NO_PROXY", "no_proxy"] {
-                resolution.bootstrap_environment.insert(name.into(), proxy.no_proxy.join(","));
+                resolution
+                    .bootstrap_environment
+                    .insert(name.into(), proxy.no_proxy.join(","));
             }
         }
         Ok(resolution)
     }
 
     fn check(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
-        if cx.progress.claimed { Ok(Vec::new()) } else { check::problems(cx, machine) }
+        if cx.progress.claimed {
+            Ok(Vec::new())
+        } else {
+            check::problems(cx, machine)
+        }
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        if offline::is_due(cx) {
+            if cx.round > 0 {
+                return offline::confirm_images(cx, machine);
+            }
+            out.again();
+        }
         network::LEFTOVERS.record(cx, machine, out)?;
         out.reserve(&STATE);
         for (id, path) in PROGRAMS {

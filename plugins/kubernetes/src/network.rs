@@ -15,13 +15,39 @@ pub const LEFTOVERS: Leftovers = Leftovers {
     record: "/var/lib/keyway-kubernetes/network-before",
     // cilium_net is absent as it goes with cilium_host.
     links: &[
-        "cali*", "cilium_geneve", "cilium_host", "cilium_vxlan",
-        "cilium_wg0", "cni0", "flannel*", "kube-bridge", "kube-dummy-if", "kube-ipvs0", "lxc_health",
-        "nodelocaldns", "vxlan-v6.calico", "vxlan.calico", "wg-v6.cali", "wireguard.cali",
+        "cali*",
+        "cilium_geneve",
+        "cilium_host",
+        "cilium_vxlan",
+        "cilium_wg0",
+        "cni0",
+        "flannel*",
+        "kube-bridge",
+        "kube-dummy-if",
+        "kube-ipvs0",
+        "lxc_health",
+        "nodelocaldns",
+        "vxlan-v6.calico",
+        "vxlan.calico",
+        "wg-v6.cali",
+        "wireguard.cali",
     ],
     namespaces: &["cni-*"],
-    tables: &["calico*", "cni_hostport", "cni_plugins_*", "flannel*", "kube-*"],
-    chains: &["CILIUM_*", "CNI-*", "FLANNEL-*", "KUBE-*", "OLD_CILIUM_*", "cali-*"],
+    tables: &[
+        "calico*",
+        "cni_hostport",
+        "cni_plugins_*",
+        "flannel*",
+        "kube-*",
+    ],
+    chains: &[
+        "CILIUM_*",
+        "CNI-*",
+        "FLANNEL-*",
+        "KUBE-*",
+        "OLD_CILIUM_*",
+        "cali-*",
+    ],
 };
 
 /// The cluster's endpoint, which kube-vip may have left on this machine. One that keepalived
@@ -36,6 +62,9 @@ pub fn virtual_addresses(cx: &Cx, machine: &dyn Machine) -> Result<Vec<IpAddr>> 
     }
     let own = cx.request.host.internal_address.parse().ok();
     let found = found.unwrap_or_default().stdout;
-    let addresses = found.split_whitespace().chain([endpoint]).filter_map(|word| word.parse().ok());
+    let addresses = found
+        .split_whitespace()
+        .chain([endpoint])
+        .filter_map(|word| word.parse().ok());
     Ok(addresses.filter(|&address| Some(address) != own).collect())
 }

@@ -20,13 +20,25 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         out.stop(kubelet::SERVICE);
         let [kubeadm] = machine.query([Command::new(PROBE)])?;
         if kubeadm.ok() {
-            let socket = cx.exports.cri_socket.iter().map(|socket| format!("--cri-socket={socket}"));
-            out.run("kubeadm-reset", Command::new(KUBEADM_RESET).args(socket).timeout(600));
+            let socket = cx
+                .exports
+                .cri_socket
+                .iter()
+                .map(|socket| format!("--cri-socket={socket}"));
+            out.run(
+                "kubeadm-reset",
+                Command::new(KUBEADM_RESET).args(socket).timeout(600),
+            );
         }
         // This ends the pods that kubeadm could not reach, which would put their rules back.
         out.run("stop-pods", Command::new(STOP_PODS).timeout(300));
         out.again();
         return Ok(());
     }
-    network::LEFTOVERS.clear(machine, &before, &network::virtual_addresses(cx, machine)?, out)
+    network::LEFTOVERS.clear(
+        machine,
+        &before,
+        &network::virtual_addresses(cx, machine)?,
+        out,
+    )
 }

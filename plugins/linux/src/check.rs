@@ -6,7 +6,7 @@ use keyway_sdk::model::Firewall;
 use keyway_sdk::{Command, Machine, Output, Problem, Result};
 
 use crate::kernel::{self, Kernel};
-use crate::{Cx, firewall};
+use crate::{Cx, firewall, iptables};
 
 const SYSTEMD_STATE: &str = "systemctl is-system-running";
 const WRITABLE: &str = "test -w /usr/local";
@@ -22,18 +22,55 @@ pub const READS: [&str; 2] = [CONTROLLERS_V1, CONTROLLERS_V2];
 
 pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     let [filesystems, forward4, forward6, bridge4, bridge6] = kernel::READS;
-    let controllers = if cx.facts.cgroup_version == 2 { CONTROLLERS_V2 } else { CONTROLLERS_V1 };
-    let [controllers, kernel @ ..] = machine.read([controllers, filesystems, forward4, forward6, bridge4, bridge6])?;
+    let controllers = if cx.facts.cgroup_version == 2 {
+        CONTROLLERS_V2
+    } else {
+        CONTROLLERS_V1
+    };
+    let [controllers, kernel @ ..] = machine.read([
+        controllers,
+        filesystems,
+        forward4,
+        forward6,
+        bridge4,
+        bridge6,
+    ])?;
     let kernel = Kernel::from(kernel);
     let modules = kernel.modules();
-    let [overlay, bridge] = modules.map(|(name, present)| (!present).then(|| Command::new(CAN_LOAD).arg(name)));
-    let [systemd, writable, sysctl] = [SYSTEMD_STATE, WRITABLE, SYSCTL].map(|query| Some(Command::new(query)));
-    let [addresses, zones, default_zone, ufw] = firewall::queries(cx.request.firewall != Firewall::Ignore);
-    let [systemd, writable, sysctl, overlay, bridge, firewalls @ ..] =
-        machine.query_some([systemd, writable, sysctl, overlay, bridge, addresses, zones, default_zone, ufw])?;
+    let [overlay, bridge] =
+        modules.map(|(name, present)| (!present).then(|| Command::new(CAN_LOAD).arg(name)));
+    let [systemd, writable, sysctl] =
+        [SYSTEMD_STATE, WRITABLE, SYSCTL].map(|query| Some(Command::new(query)));
+    let [addresses, zones, default_zone, ufw] =
+        firewall::queries(cx.request.firewall != Firewall::Ignore);
+    let [
+        systemd,
+        writable,
+        sysctl,
+        overlay,
+        bridge,
+        rules,
+        firewalls @ ..,
+    ] = machine.query_some([
+        systemd,
+        writable,
+        sysctl,
+        overlay,
+        bridge,
+        iptables::query(cx),
+        addresses,
+        zones,
+        default_zone,
+        ufw,
+    ])?;
 
-    let mut problems: Vec<Problem> = [architecture(cx), clock(cx), address(cx), disk(cx)].into_iter().flatten().collect();
-    problems.extend(operating_system(&[systemd, writable, sysctl].map(Option::unwrap_or_default)));
+    let mut problems: Vec<Problem> = [architecture(cx), clock(cx), address(cx), disk(cx)]
+        .into_iter()
+        .flatten()
+        .collect();
+    problems.extend(operating_system(
+        &[systemd, writable, sysctl].map(Option::unwrap_or_default),
+    ));
     for ((module, _), can_load) in modules.into_iter().zip([overlay, bridge]) {
         if can_load.is_some_and(|answer| !answer.ok()) {
             problems.push(Problem::new(
@@ -50,6 +87,7 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     }
     problems.extend(cgroups(cx, &controllers.unwrap_or_default()));
     problems.extend(firewall::problems(cx, &firewalls));
+    problems.extend(iptables::problem(cx, &rules.unwrap_or_default().stdout));
     Ok(problems)
 }
 
@@ -61,7 +99,12 @@ fn architecture(cx: &Cx) -> Option<Problem> {
             "use a 64-bit system on amd64 or arm64",
         ));
     }
-    let stated = cx.request.host.arch.as_deref().filter(|&stated| !stated.is_empty() && stated != real)?;
+    let stated = cx
+        .request
+        .host
+        .arch
+        .as_deref()
+        .filter(|&stated| !stated.is_empty() && stated != real)?;
     Some(Problem::new(
         format!("the host is listed as {stated}, but the machine is {real}"),
         format!("set its arch to {real}, or leave arch out"),
@@ -73,7 +116,10 @@ fn clock(cx: &Cx) -> Option<Problem> {
     let side = if offset < 0 { "behind" } else { "ahead of" };
     (offset.unsigned_abs() > MAX_CLOCK_OFFSET_SECONDS).then(|| {
         Problem::new(
-            format!("the clock is {} seconds {side} Keyway's, so new certificates may be refused", offset.unsigned_abs()),
+            format!(
+                "the clock is {} seconds {side} Keyway's, so new certificates may be refused",
+                offset.unsigned_abs()
+            ),
             "set the clock, for instance with `timedatectl set-ntp true`",
         )
     })
@@ -82,13 +128,28 @@ fn clock(cx: &Cx) -> Option<Problem> {
 fn address(cx: &Cx) -> Option<Problem> {
     let internal = &cx.request.host.internal_address;
     let wanted = internal.parse::<IpAddr>().ok();
-    let found = wanted.is_some() && cx.facts.addresses.iter().any(|own| own.parse().ok() == wanted);
-    (!found).then(|| {
-        Problem::new(
-            format!("no interface has the internal address {internal}"),
-            format!("set internalAddress to one of {}", cx.facts.addresses.join(", ")),
-        )
-    })
+    let all = cx.facts.addresses.iter().filter_map(|own| own.parse().ok());
+    let usable: Vec<IpAddr> = all.filter(is_reachable).collect();
+    let cause = match wanted {
+        Some(wanted) if usable.contains(&wanted) => return None,
+        Some(wanted) if !is_reachable(&wanted) => {
+            format!("other nodes cannot reach the internal address {internal}")
+        }
+        _ => format!("no interface has the internal address {internal}"),
+    };
+    let usable: Vec<String> = usable.iter().map(IpAddr::to_string).collect();
+    Some(Problem::new(
+        cause,
+        format!("set internalAddress to one of {}", usable.join(", ")),
+    ))
+}
+
+/// kubelet refuses any other as a node's address.
+fn is_reachable(address: &IpAddr) -> bool {
+    match address {
+        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
+        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
+    }
 }
 
 fn disk(cx: &Cx) -> Option<Problem> {
@@ -104,20 +165,39 @@ fn disk(cx: &Cx) -> Option<Problem> {
 fn operating_system([systemd, writable, sysctl]: &[Output; 3]) -> Vec<Problem> {
     let no_systemd = matches!(systemd.stdout.trim(), "" | "offline" | "unknown");
     let faults = [
-        (no_systemd, "systemd is not running", "use a Linux that boots with systemd"),
-        (!writable.ok(), "/usr/local is read-only", "mount it writable, or use a Linux that is not immutable"),
-        (sysctl.not_found(), "the machine lacks sysctl", "install procps"),
+        (
+            no_systemd,
+            "systemd is not running",
+            "use a Linux that boots with systemd",
+        ),
+        (
+            !writable.ok(),
+            "/usr/local is read-only",
+            "mount it writable, or use a Linux that is not immutable",
+        ),
+        (
+            sysctl.not_found(),
+            "the machine lacks sysctl",
+            "install procps",
+        ),
     ];
     let found = faults.into_iter().filter(|(found, ..)| *found);
-    found.map(|(_, cause, remedy)| Problem::new(cause, remedy)).collect()
+    found
+        .map(|(_, cause, remedy)| Problem::new(cause, remedy))
+        .collect()
 }
 
 fn cgroups(cx: &Cx, listing: &str) -> Option<Problem> {
     let enabled = |name: &str| match cx.facts.cgroup_version {
         2 => listing.split_whitespace().any(|word| word == name),
-        _ => listing.lines().any(|line| line.split_whitespace().next() == Some(name) && line.ends_with('1')),
+        _ => listing
+            .lines()
+            .any(|line| line.split_whitespace().next() == Some(name) && line.ends_with('1')),
     };
-    let missing: Vec<&str> = ["cpu", "cpuset", "memory", "pids"].into_iter().filter(|name| !enabled(name)).collect();
+    let missing: Vec<&str> = ["cpu", "cpuset", "memory", "pids"]
+        .into_iter()
+        .filter(|name| !enabled(name))
+        .collect();
     (!missing.is_empty()).then(|| {
         Problem::new(
             format!("these cgroup controllers are off: {}", missing.join(", ")),

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use keyway_sdk::model::Firewall;
-use keyway_sdk::{Changes, Command, Output, Port, Problem, Result};
+use keyway_sdk::{Changes, Command, Machine, Output, Port, Problem, Result};
 
+use crate::Cx;
 use crate::firewalld::Firewalld;
 use crate::ufw::Ufw;
-use crate::Cx;
 
 /// In the order that [`active`] takes their answers.
 pub const QUERIES: [&str; 4] = [
@@ -37,7 +37,13 @@ pub trait Rules {
         &[]
     }
     /// Lets in the ports, and all traffic from the pods.
-    fn open(&self, ports: &[Port], pod_ranges: &[String], out: &mut Changes);
+    fn open(
+        &self,
+        ports: &[Port],
+        pod_ranges: &[String],
+        machine: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()>;
 }
 
 /// Where the node is on the cluster's network.
@@ -53,8 +59,12 @@ impl Place<'_> {
             return false;
         };
         let differing = match (self.address, network.parse()) {
-            (Some(IpAddr::V4(own)), Ok(IpAddr::V4(other))) => (own.to_bits() ^ other.to_bits()).leading_zeros(),
-            (Some(IpAddr::V6(own)), Ok(IpAddr::V6(other))) => (own.to_bits() ^ other.to_bits()).leading_zeros(),
+            (Some(IpAddr::V4(own)), Ok(IpAddr::V4(other))) => {
+                (own.to_bits() ^ other.to_bits()).leading_zeros()
+            }
+            (Some(IpAddr::V6(own)), Ok(IpAddr::V6(other))) => {
+                (own.to_bits() ^ other.to_bits()).leading_zeros()
+            }
             _ => return false,
         };
         length.parse().is_ok_and(|length: u32| differing >= length)
@@ -67,13 +77,19 @@ pub fn queries(wanted: bool) -> [Option<Command>; 4] {
 
 /// Every port of both protocols.
 pub fn all_ports() -> Vec<Port> {
-    ["1-65535/tcp", "1-65535/udp"].into_iter().filter_map(Port::parse).collect()
+    ["1-65535/tcp", "1-65535/udp"]
+        .into_iter()
+        .filter_map(Port::parse)
+        .collect()
 }
 
 pub fn extra_ports(listed: &[String]) -> Result<Vec<Port>> {
     let parse = |text: &String| {
         Port::parse(text).ok_or_else(|| {
-            Problem::new(format!("\"{text}\" is not a port"), "write it as 8472/udp or 30000-32767/tcp")
+            Problem::new(
+                format!("\"{text}\" is not a port"),
+                "write it as 8472/udp or 30000-32767/tcp",
+            )
         })
     };
     listed.iter().map(parse).collect()
@@ -92,29 +108,37 @@ pub fn problems(cx: &Cx, answers: &Answers) -> Vec<Problem> {
             )
         })
     };
-    active(cx, answers).into_iter().filter_map(problem).collect()
+    active(cx, answers)
+        .into_iter()
+        .filter_map(problem)
+        .collect()
 }
 
-pub fn open(cx: &Cx, answers: &Answers, out: &mut Changes) -> Result<()> {
+pub fn open(cx: &Cx, answers: &Answers, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     for rules in active(cx, answers) {
         let closed = closed(cx, rules.as_ref());
         if let Some(denial) = denial(rules.as_ref(), &closed) {
             return Err(denial);
         }
-        rules.open(&closed, &cx.request.cluster.pod_cidrs, out);
+        rules.open(&closed, &cx.request.cluster.pod_cidrs, machine, out)?;
     }
     Ok(())
 }
 
 fn active(cx: &Cx, answers: &Answers) -> Vec<Box<dyn Rules>> {
-    let [addresses, zones, default_zone, ufw] = answers.each_ref().map(|answer| answer.as_ref().and_then(Output::text));
+    let [addresses, zones, default_zone, ufw] = answers
+        .each_ref()
+        .map(|answer| answer.as_ref().and_then(Output::text));
     let address = cx.request.host.internal_address.parse().ok();
     let interface = addresses.unwrap_or_default().lines().find_map(|line| {
         let mut columns = line.split_whitespace();
         let (interface, own) = (columns.nth(1)?, columns.nth(1)?.split('/').next()?);
         (own.parse().ok() == address).then_some(interface)
     });
-    let place = Place { interface: interface.unwrap_or_default(), address };
+    let place = Place {
+        interface: interface.unwrap_or_default(),
+        address,
+    };
 
     let mut active: Vec<Box<dyn Rules>> = Vec::new();
     if let (Some(zones), Some(default_zone)) = (zones, default_zone) {
@@ -129,16 +153,30 @@ fn active(cx: &Cx, answers: &Answers) -> Vec<Box<dyn Rules>> {
 fn closed(cx: &Cx, rules: &dyn Rules) -> Vec<Port> {
     let is_open = |range: &Port| {
         (range.first..=range.last).all(|number| {
-            let port = Port { first: number, last: number, ..*range };
+            let port = Port {
+                first: number,
+                last: number,
+                ..*range
+            };
             rules.allowed().iter().any(|allowed| allowed.covers(&port))
         })
     };
-    cx.exports.ports.iter().filter(|range| !is_open(range)).copied().collect()
+    cx.exports
+        .ports
+        .iter()
+        .filter(|range| !is_open(range))
+        .copied()
+        .collect()
 }
 
 /// Opening such a port would replace the user's rule.
 fn denial(rules: &dyn Rules, closed: &[Port]) -> Option<Problem> {
-    let is_denied = |port: &&Port| rules.denied().iter().any(|denied| denied.covers(port) || port.covers(denied));
+    let is_denied = |port: &&Port| {
+        rules
+            .denied()
+            .iter()
+            .any(|denied| denied.covers(port) || port.covers(denied))
+    };
     let denied: Vec<Port> = closed.iter().filter(is_denied).copied().collect();
     (!denied.is_empty()).then(|| {
         Problem::new(
@@ -149,5 +187,9 @@ fn denial(rules: &dyn Rules, closed: &[Port]) -> Option<Problem> {
 }
 
 fn list(ports: &[Port]) -> String {
-    ports.iter().map(Port::to_string).collect::<Vec<_>>().join(", ")
+    ports
+        .iter()
+        .map(Port::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

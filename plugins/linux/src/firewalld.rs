@@ -1,10 +1,11 @@
 //! firewalld's zones.
 
-use keyway_sdk::{Changes, Command, Port};
+use keyway_sdk::{Changes, Command, Machine, Port, Result};
 
 use crate::firewall::{Place, Rules, all_ports};
 
 pub const ZONES: &str = "/etc/firewalld/zones";
+pub const SHIPPED_ZONES: &str = "/usr/lib/firewalld/zones";
 
 /// The services that firewalld ships for Kubernetes.
 const SERVICES: [(&str, &str); 8] = [
@@ -42,16 +43,29 @@ impl<'a> Zone<'a> {
         if self.words("target:").any(|target| target == "ACCEPT") {
             return all_ports();
         }
-        let services = SERVICES.iter().filter(|(name, _)| self.words("services:").any(|own| own == *name));
-        let ports = self.words("ports:").chain(services.flat_map(|(_, ports)| ports.split(' ')));
-        ports.filter_map(Port::parse).chain(self.lines.iter().filter_map(|line| rich_rule(line))).collect()
+        let services = SERVICES
+            .iter()
+            .filter(|(name, _)| self.words("services:").any(|own| own == *name));
+        let ports = self
+            .words("ports:")
+            .chain(services.flat_map(|(_, ports)| ports.split(' ')));
+        ports
+            .filter_map(Port::parse)
+            .chain(self.lines.iter().filter_map(|line| rich_rule(line)))
+            .collect()
     }
 }
 
 fn rich_rule(line: &str) -> Option<Port> {
     let value = |key| line.split_once(key)?.1.split('"').next();
     let accepts = line.starts_with("rule ") && line.split(' ').any(|word| word == "accept");
-    accepts.then(|| Port::parse(&format!("{}/{}", value(" port port=\"")?, value(" protocol=\"")?)))?
+    accepts.then(|| {
+        Port::parse(&format!(
+            "{}/{}",
+            value(" port port=\"")?,
+            value(" protocol=\"")?
+        ))
+    })?
 }
 
 impl Firewalld {
@@ -59,18 +73,32 @@ impl Firewalld {
         let mut zones: Vec<Zone> = Vec::new();
         for line in listing.lines() {
             match (line.split([' ', '\t']).next(), zones.last_mut()) {
-                (Some(name), _) if !name.is_empty() => zones.push(Zone { name, lines: Vec::new() }),
+                (Some(name), _) if !name.is_empty() => zones.push(Zone {
+                    name,
+                    lines: Vec::new(),
+                }),
                 (_, Some(zone)) => zone.lines.push(line.trim()),
                 _ => {}
             }
         }
-        let zone = (zones.iter().find(|zone| zone.words("sources:").any(|range| place.within(range))))
-            .or_else(|| zones.iter().find(|zone| zone.words("interfaces:").any(|name| name == place.interface)))
-            .or_else(|| zones.iter().find(|zone| zone.name == default_zone));
+        let zone = (zones
+            .iter()
+            .find(|zone| zone.words("sources:").any(|range| place.within(range))))
+        .or_else(|| {
+            zones.iter().find(|zone| {
+                zone.words("interfaces:")
+                    .any(|name| name == place.interface)
+            })
+        })
+        .or_else(|| zones.iter().find(|zone| zone.name == default_zone));
         Self {
             zone: zone.map_or(default_zone, |zone| zone.name).into(),
             allowed: zone.map(Zone::allowed).unwrap_or_default(),
-            bound_sources: zones.iter().flat_map(|zone| zone.words("sources:")).map(Into::into).collect(),
+            bound_sources: zones
+                .iter()
+                .flat_map(|zone| zone.words("sources:"))
+                .map(Into::into)
+                .collect(),
         }
     }
 }
@@ -84,23 +112,101 @@ impl Rules for Firewalld {
         &self.allowed
     }
 
-    fn open(&self, ports: &[Port], pod_ranges: &[String], out: &mut Changes) {
-        add(&self.zone, "port", &ports.iter().map(Port::to_string).collect::<Vec<_>>(), out);
-        let unbound = pod_ranges.iter().filter(|range| !self.bound_sources.contains(range));
-        add("trusted", "source", &unbound.cloned().collect::<Vec<_>>(), out);
+    fn open(
+        &self,
+        ports: &[Port],
+        pod_ranges: &[String],
+        machine: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()> {
+        let port = |port: &Port| {
+            let value = port.to_string();
+            let range = value.split('/').next().unwrap_or_default();
+            let element = format!(
+                "<port port=\"{range}\" protocol=\"{}\"/>",
+                port.protocol.as_str()
+            );
+            Addition {
+                option: format!("port={value}"),
+                element,
+            }
+        };
+        add(
+            &self.zone,
+            &ports.iter().map(port).collect::<Vec<_>>(),
+            machine,
+            out,
+        )?;
+
+        let source = |range: &String| {
+            let text = range
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('"', "&quot;");
+            Addition {
+                option: format!("source={range}"),
+                element: format!("<source address=\"{text}\"/>"),
+            }
+        };
+        let unbound = pod_ranges
+            .iter()
+            .filter(|range| !self.bound_sources.contains(range));
+        add(
+            "trusted",
+            &unbound.map(source).collect::<Vec<_>>(),
+            machine,
+            out,
+        )
     }
 }
 
+/// A rule, as the end of an option of firewall-cmd and as a line of a zone's file.
+struct Addition {
+    option: String,
+    element: String,
+}
+
 /// Changes the running and the stored rules one by one, as a reload would drop others' rules.
-fn add(zone: &str, kind: &str, values: &[String], out: &mut Changes) {
-    if values.is_empty() {
-        return;
+fn add(zone: &str, additions: &[Addition], machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+    if additions.is_empty() {
+        return Ok(());
     }
-    out.reserve(&[&format!("{ZONES}/{zone}.xml"), &format!("{ZONES}/{zone}.xml.old")]);
-    for (scope, program) in [("stored", "firewall-cmd --permanent --zone"), ("running", "firewall-cmd --zone")] {
+    let run = |program, out: &mut Changes| {
         let command = |verb| {
-            Command::new(program).arg(zone).args(values.iter().map(|value| format!("--{verb}-{kind}={value}")))
+            Command::new(program).arg(zone).args(
+                additions
+                    .iter()
+                    .map(|new| format!("--{verb}-{}", new.option)),
+            )
         };
-        out.run_with_undo(&format!("firewalld-{scope} {}", values.join(" ")), command("add"), command("remove"));
+        out.run_with_undo(
+            &command("add").to_string(),
+            command("add"),
+            command("remove"),
+        );
+    };
+    run("firewall-cmd --zone", out);
+
+    let path = format!("{ZONES}/{zone}.xml");
+    let [stored, shipped] = machine.read([&path, &format!("{SHIPPED_ZONES}/{zone}.xml")])?;
+    match (
+        stored,
+        shipped
+            .as_deref()
+            .and_then(|text| text.rsplit_once("</zone>")),
+    ) {
+        // Reset removes a file that we wrote, unless the user has added rules to it since.
+        (None, Some((start, end))) => {
+            let lines: String = additions
+                .iter()
+                .map(|new| format!("  {}\n", new.element))
+                .collect();
+            out.write(&path, format!("{start}{lines}</zone>{end}"));
+        }
+        _ => {
+            out.reserve(&[&format!("{path}.old")]);
+            run("firewall-cmd --permanent --zone", out);
+        }
     }
+    Ok(())
 }

@@ -21,13 +21,26 @@ pub fn query() -> Command {
     Command::new(PROBE)
 }
 
-pub fn apply(cx: &Cx, hosts: Option<&str>, has_cloud_init: bool, has_tool: bool, out: &mut Changes) {
+pub fn apply(
+    cx: &Cx,
+    hosts: Option<&str>,
+    has_cloud_init: bool,
+    has_tool: bool,
+    out: &mut Changes,
+) {
     let host = &cx.request.host;
     // First the address, or sudo would complain of a name that it cannot resolve.
     let hosts = hosts.unwrap_or_default();
     if !host.internal_address.is_empty() && !lists(hosts, &host.name) {
-        let line_end = if hosts.is_empty() || hosts.ends_with('\n') { "" } else { "\n" };
-        out.write(HOSTS, format!("{hosts}{line_end}{} {}\n", host.internal_address, host.name));
+        let line_end = if hosts.is_empty() || hosts.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
+        out.write(
+            HOSTS,
+            format!("{hosts}{line_end}{} {}\n", host.internal_address, host.name),
+        );
     }
     out.write(STATIC_NAME, format!("{}\n", host.name));
     if cx.facts.hostname != host.name {
@@ -41,5 +54,7 @@ pub fn apply(cx: &Cx, hosts: Option<&str>, has_cloud_init: bool, has_tool: bool,
 
 fn lists(hosts: &str, name: &str) -> bool {
     let entries = hosts.lines().filter_map(|line| line.split('#').next());
-    entries.flat_map(|entry| entry.split_whitespace().skip(1)).any(|n| n.eq_ignore_ascii_case(name))
+    entries
+        .flat_map(|entry| entry.split_whitespace().skip(1))
+        .any(|n| n.eq_ignore_ascii_case(name))
 }

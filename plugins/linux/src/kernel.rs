@@ -29,15 +29,28 @@ pub struct Kernel {
 
 impl From<[Option<String>; 5]> for Kernel {
     fn from([filesystems, forward4, forward6, bridge4, bridge6]: [Option<String>; 5]) -> Self {
-        Self { filesystems, forward4, forward6, bridge4, bridge6 }
+        Self {
+            filesystems,
+            forward4,
+            forward6,
+            bridge4,
+            bridge6,
+        }
     }
 }
 
 impl Kernel {
     /// Each module, and whether its feature is there. A built-in one is in no list of modules.
     pub fn modules(&self) -> [(&'static str, bool); 2] {
-        let mut filesystems = self.filesystems.as_deref().unwrap_or_default().split_whitespace();
-        [("overlay", filesystems.any(|name| name == "overlay")), ("br_netfilter", self.bridge4.is_some())]
+        let mut filesystems = self
+            .filesystems
+            .as_deref()
+            .unwrap_or_default()
+            .split_whitespace();
+        [
+            ("overlay", filesystems.any(|name| name == "overlay")),
+            ("br_netfilter", self.bridge4.is_some()),
+        ]
     }
 
     pub fn has_ipv6(&self) -> bool {
@@ -47,14 +60,19 @@ impl Kernel {
 
 pub fn cluster_uses_ipv6(cx: &Cx) -> bool {
     let ranges = cx.request.cluster.pod_cidrs.iter();
-    ranges.chain([&cx.request.host.internal_address]).any(|address| address.contains(':'))
+    ranges
+        .chain([&cx.request.host.internal_address])
+        .any(|address| address.contains(':'))
 }
 
 pub fn apply(cx: &Cx, kernel: &Kernel, out: &mut Changes) {
     let mut modules = String::new();
     for (module, present) in kernel.modules() {
         if !present {
-            out.run(&format!("load-{module}"), Command::new("modprobe").arg(module));
+            out.run(
+                &format!("load-{module}"),
+                Command::new("modprobe").arg(module),
+            );
         }
         modules.push_str(&format!("{module}\n"));
     }

@@ -4,6 +4,7 @@ mod check;
 mod firewall;
 mod firewalld;
 mod hostname;
+mod iptables;
 mod kernel;
 mod swap;
 #[cfg(test)]
@@ -35,11 +36,43 @@ impl Plugin for Linux {
     fn describe() -> Description {
         Description {
             capabilities: Capabilities {
-                query: strings(&[&check::QUERIES[..], &hostname::QUERIES, &swap::QUERIES, &firewall::QUERIES].concat()),
-                run: strings(&[&hostname::RUNS[..], &kernel::RUNS, &swap::RUNS, &firewall::RUNS].concat()),
+                query: strings(
+                    &[
+                        &check::QUERIES[..],
+                        &hostname::QUERIES,
+                        &swap::QUERIES,
+                        &firewall::QUERIES,
+                        &iptables::QUERIES,
+                    ]
+                    .concat(),
+                ),
+                run: strings(
+                    &[
+                        &hostname::RUNS[..],
+                        &kernel::RUNS,
+                        &swap::RUNS,
+                        &firewall::RUNS,
+                    ]
+                    .concat(),
+                ),
                 env: strings(&["LC_ALL"]),
-                read: strings(&[&kernel::READS[..], &check::READS, &[hostname::CLOUD_INIT, swap::IN_USE]].concat()),
-                write: strings(&[&hostname::WRITES[..], &kernel::WRITES, &swap::WRITES, &[firewalld::ZONES]].concat()),
+                read: strings(
+                    &[
+                        &kernel::READS[..],
+                        &check::READS,
+                        &[hostname::CLOUD_INIT, swap::IN_USE, firewalld::SHIPPED_ZONES],
+                    ]
+                    .concat(),
+                ),
+                write: strings(
+                    &[
+                        &hostname::WRITES[..],
+                        &kernel::WRITES,
+                        &swap::WRITES,
+                        &[firewalld::ZONES],
+                    ]
+                    .concat(),
+                ),
                 units: strings(&swap::SERVICES),
                 ..Capabilities::default()
             },
@@ -63,24 +96,41 @@ impl Plugin for Linux {
     }
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
-        let policy = cx.facts.selinux.then(|| Package::default().with("rpm", "container-selinux"));
+        let policy = cx
+            .facts
+            .selinux
+            .then(|| Package::default().with("rpm", "container-selinux"));
         let exports = Exports {
             packages: policy.into_iter().collect(),
             ports: firewall::extra_ports(&cx.settings.ports)?,
             ..Exports::default()
         };
-        Ok(Resolution { exports: exports.to_value(), ..Resolution::default() })
+        Ok(Resolution {
+            exports: exports.to_value(),
+            ..Resolution::default()
+        })
     }
 
     fn check(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
-        if cx.progress.claimed { Ok(Vec::new()) } else { check::problems(cx, machine) }
+        if cx.progress.claimed {
+            Ok(Vec::new())
+        } else {
+            check::problems(cx, machine)
+        }
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         let [filesystems, forward4, forward6, bridge4, bridge6] = kernel::READS;
         let [hosts, cloud_init, fstab, swaps, kernel @ ..] = machine.read([
-            hostname::HOSTS, hostname::CLOUD_INIT, swap::FSTAB, swap::IN_USE,
-            filesystems, forward4, forward6, bridge4, bridge6,
+            hostname::HOSTS,
+            hostname::CLOUD_INIT,
+            swap::FSTAB,
+            swap::IN_USE,
+            filesystems,
+            forward4,
+            forward6,
+            bridge4,
+            bridge6,
         ])?;
         let swap_in_use = swap::in_use(swaps.as_deref());
         let open_ports = cx.request.firewall == Firewall::Open;
@@ -93,15 +143,33 @@ impl Plugin for Linux {
         let [hostname_tool, swap_units, firewalls @ ..] = if settled {
             Default::default()
         } else {
-            machine.query_some([Some(hostname::query()), Some(swap::query()), addresses, zones, default_zone, ufw])?
+            machine.query_some([
+                Some(hostname::query()),
+                Some(swap::query()),
+                addresses,
+                zones,
+                default_zone,
+                ufw,
+            ])?
         };
 
-        hostname::apply(cx, hosts.as_deref(), cloud_init.is_some(), hostname_tool.is_some_and(|tool| tool.ok()), out);
+        hostname::apply(
+            cx,
+            hosts.as_deref(),
+            cloud_init.is_some(),
+            hostname_tool.is_some_and(|tool| tool.ok()),
+            out,
+        );
         if !cx.settings.keep_swap {
             let units = swap_units.unwrap_or_default().stdout;
-            swap::apply(fstab.as_deref().unwrap_or_default(), swap_in_use, &units, out);
+            swap::apply(
+                fstab.as_deref().unwrap_or_default(),
+                swap_in_use,
+                &units,
+                out,
+            );
         }
-        firewall::open(cx, &firewalls, out)?;
+        firewall::open(cx, &firewalls, machine, out)?;
         kernel::apply(cx, &kernel.into(), out);
         Ok(())
     }

@@ -38,7 +38,13 @@ pub fn apply(fstab: &str, in_use: bool, unit_files: &str, out: &mut Changes) {
     let mut declared = fstab.lines().any(is_swap);
     if declared {
         let comment = |line| [if is_swap(line) { "#" } else { "" }, line];
-        out.write(FSTAB, fstab.split_inclusive('\n').flat_map(comment).collect::<String>());
+        out.write(
+            FSTAB,
+            fstab
+                .split_inclusive('\n')
+                .flat_map(comment)
+                .collect::<String>(),
+        );
     }
     for line in unit_files.lines() {
         let mut columns = line.split_whitespace();
@@ -49,14 +55,19 @@ pub fn apply(fstab: &str, in_use: bool, unit_files: &str, out: &mut Changes) {
                 running: None,
                 restart_on: Vec::new(),
             }),
-            (Some(name), Some(state)) if name.ends_with(".swap") && state != "masked" => declared = true,
+            (Some(name), Some(state)) if name.ends_with(".swap") && state != "masked" => {
+                declared = true
+            }
             _ => {}
         }
     }
     if in_use || declared {
         // The drop-in stops every swap unit, whatever wants it. systemd before 244 ignores it,
         // and there the masked target stops those that generators make.
-        out.write_unit(EVERY_SWAP_UNIT, &UnitFile::new("Unit").set("ConditionPathExists", "!/"));
+        out.write_unit(
+            EVERY_SWAP_UNIT,
+            &UnitFile::new("Unit").set("ConditionPathExists", "!/"),
+        );
         out.link(TARGET, "/dev/null");
     }
 }

@@ -1,6 +1,6 @@
 //! ufw's rules.
 
-use keyway_sdk::{Changes, Command, Port};
+use keyway_sdk::{Changes, Command, Machine, Port, Result};
 
 use crate::firewall::{Place, Rules, all_ports};
 
@@ -16,7 +16,9 @@ pub struct Ufw {
 impl Ufw {
     /// Reads `ufw status verbose`. `None` if ufw is off.
     pub fn parse(status: &str, place: &Place) -> Option<Self> {
-        status.lines().find(|line| line.trim() == "Status: active")?;
+        status
+            .lines()
+            .find(|line| line.trim() == "Status: active")?;
         let mut ufw = Self::default();
         for line in status.lines() {
             ufw.take_rule(line.split('#').next().unwrap_or_default(), place);
@@ -29,8 +31,14 @@ impl Ufw {
 
     /// Takes a line such as `2379:2380/tcp on eth1   ALLOW IN   10.0.0.0/24`.
     fn take_rule(&mut self, line: &str, place: &Place) {
-        let words: Vec<&str> = line.split_whitespace().filter(|&word| word != "(v6)").collect();
-        let Some(at) = words.iter().position(|word| ["ALLOW", "LIMIT", "DENY", "REJECT"].contains(word)) else {
+        let words: Vec<&str> = line
+            .split_whitespace()
+            .filter(|&word| word != "(v6)")
+            .collect();
+        let Some(at) = words
+            .iter()
+            .position(|word| ["ALLOW", "LIMIT", "DENY", "REJECT"].contains(word))
+        else {
             return;
         };
         let (to, &[action, direction, from, ..]) = words.split_at(at) else {
@@ -48,7 +56,8 @@ impl Ufw {
             to => to,
         };
         // An allowance for one address is taken to be one of a rule for each peer.
-        let from_peers = from == "Anywhere" || place.within(from) || (allows && !from.contains('/'));
+        let from_peers =
+            from == "Anywhere" || place.within(from) || (allows && !from.contains('/'));
         if direction != "IN" || !from_peers {
             return;
         }
@@ -56,7 +65,11 @@ impl Ufw {
             ["Anywhere"] if from.contains('/') || from == "Anywhere" => all_ports(),
             to => to.iter().flat_map(|word| ports(word)).collect(),
         };
-        if allows { self.allow(ports) } else { self.denied.extend(ports) }
+        if allows {
+            self.allow(ports)
+        } else {
+            self.denied.extend(ports)
+        }
     }
 
     /// The first rule that matches decides, so an earlier denial cuts a hole in a range.
@@ -66,9 +79,19 @@ impl Ufw {
                 if range.protocol != denied.protocol {
                     return vec![range];
                 }
-                let below = denied.first.checked_sub(1).map(|last| Port { last: last.min(range.last), ..range });
-                let above = denied.last.checked_add(1).map(|first| Port { first: first.max(range.first), ..range });
-                below.into_iter().chain(above).filter(|part| part.first <= part.last).collect()
+                let below = denied.first.checked_sub(1).map(|last| Port {
+                    last: last.min(range.last),
+                    ..range
+                });
+                let above = denied.last.checked_add(1).map(|first| Port {
+                    first: first.max(range.first),
+                    ..range
+                });
+                below
+                    .into_iter()
+                    .chain(above)
+                    .filter(|part| part.first <= part.last)
+                    .collect()
             };
             ranges = ranges.into_iter().flat_map(around).collect();
         }
@@ -79,7 +102,11 @@ impl Ufw {
 /// Reads `80,443/tcp`, or `6443` for both protocols.
 fn ports(word: &str) -> Vec<Port> {
     let (ranges, protocols) = word.split_once('/').unwrap_or((word, "tcp,udp"));
-    let each = |range| protocols.split(',').filter_map(move |protocol| Port::parse(&format!("{range}/{protocol}")));
+    let each = |range| {
+        protocols
+            .split(',')
+            .filter_map(move |protocol| Port::parse(&format!("{range}/{protocol}")))
+    };
     ranges.split(',').flat_map(each).collect()
 }
 
@@ -96,21 +123,36 @@ impl Rules for Ufw {
         &self.denied
     }
 
-    fn open(&self, ports: &[Port], pod_ranges: &[String], out: &mut Changes) {
+    fn open(
+        &self,
+        ports: &[Port],
+        pod_ranges: &[String],
+        _: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()> {
         let mut add = |add, delete, rule: &[&str]| {
             let command = |verb| Command::new(verb).args(rule.iter().copied());
             out.run_with_undo(&command(add).to_string(), command(add), command(delete));
         };
         for port in ports {
-            add("ufw allow", "ufw delete allow", &[&port.to_string().replace('-', ":")]);
+            add(
+                "ufw allow",
+                "ufw delete allow",
+                &[&port.to_string().replace('-', ":")],
+            );
         }
         for range in pod_ranges {
             if !self.trusted.contains(range) {
                 add("ufw allow", "ufw delete allow", &["from", range]);
             }
             if !self.routed.contains(range) {
-                add("ufw route allow", "ufw route delete allow", &["from", range]);
+                add(
+                    "ufw route allow",
+                    "ufw route delete allow",
+                    &["from", range],
+                );
             }
         }
+        Ok(())
     }
 }

@@ -20,6 +20,8 @@ pub struct Context {
     pub exports: BTreeMap<String, Value>,
     /// The ids of artifacts that are OCI image archives, for the runtime to import.
     pub image_archives: Vec<String>,
+    /// No repository plugin suits the machine, so exported packages will not be installed.
+    pub lacks_repository: bool,
     /// How often this call has been repeated because the plugin said `again`. At first zero.
     pub round: u32,
 }
@@ -56,6 +58,8 @@ pub struct Facts {
     pub selinux: bool,
     /// The IP addresses of all interfaces.
     pub addresses: Vec<String>,
+    /// Whether there is a default route for IPv4.
+    pub has_default_route: bool,
     /// TCP ports that something listens on.
     pub listening_ports: Vec<u16>,
     /// The machine's clock less Keyway's.

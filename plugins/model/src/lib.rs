@@ -15,4 +15,4 @@ pub use request::{
     Cluster, ContainerManager, Firewall, Host, PROXY_SECRET, PackageSource, Proxy, ProxySecret,
     REGISTRY_SECRET, Registry, RegistrySecret, Repository, Request,
 };
-pub use resolution::{Archive, Artifact, Resolution};
+pub use resolution::{Archive, Artifact, DocumentDefaults, Resolution};

@@ -9,12 +9,27 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase", default)]
 pub struct Resolution {
     pub artifacts: Vec<Artifact>,
+    /// What other machines of this architecture would get in place of some of `artifacts`.
+    /// They go into an offline folder, and never to this machine.
+    pub alternatives: Vec<Artifact>,
     /// The container images that the node will need, as full references.
     pub images: Vec<String>,
     /// For the other plugins. Keyway passes it on unread.
     pub exports: serde_json::Value,
     /// Environment variables for the commands of the bootstrap data.
     pub bootstrap_environment: BTreeMap<String, String>,
+    /// Values for fields that the bootstrap data's YAML files leave open.
+    pub bootstrap_defaults: Vec<DocumentDefaults>,
+}
+
+/// Defaults for each YAML document of one `kind`. Keyway fills them in, so the plugin sees none of the data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DocumentDefaults {
+    pub kind: String,
+    /// A JSON pointer to the map that gets them. A document that lacks it is left alone.
+    pub at: String,
+    pub values: serde_json::Value,
 }
 
 /// A file that Keyway downloads, checks and brings to the machine.

@@ -23,7 +23,10 @@ pub fn missing(machine: &dyn Machine, wanted: Vec<String>) -> Result<Vec<String>
     if let Some(answer) = answers.iter().find(|answer| answer.not_found()) {
         return Err(broken(answer));
     }
-    let absent = wanted.into_iter().zip(answers.chunks(2)).filter(|(_, answers)| !answers.iter().any(Output::ok));
+    let absent = wanted
+        .into_iter()
+        .zip(answers.chunks(2))
+        .filter(|(_, answers)| !answers.iter().any(Output::ok));
     Ok(absent.map(|(name, _)| name).collect())
 }
 
@@ -31,25 +34,38 @@ pub fn missing(machine: &dyn Machine, wanted: Vec<String>) -> Result<Vec<String>
 pub fn installed(machine: &dyn Machine) -> Result<Vec<String>> {
     let format = "%{NAME}%|ARCH?{.%{ARCH}}:{-%{VERSION}-%{RELEASE}}|\\n";
     let [listing] = machine.query([Command::new(ALL).arg(format)])?;
-    Ok(listing.text().ok_or_else(|| broken(&listing))?.lines().map(Into::into).collect())
+    Ok(listing
+        .text()
+        .ok_or_else(|| broken(&listing))?
+        .lines()
+        .map(Into::into)
+        .collect())
 }
 
 /// Those of the packages that no other package needs.
 pub fn removable(machine: &dyn Machine, mut going: Vec<String>) -> Result<Vec<String>> {
     while !going.is_empty() {
         let [trial] = machine.query([Command::new(TRY_ERASE).args(&going).env("LC_ALL", "C")])?;
-        let needs = trial.stderr.lines().filter_map(|line| Some(line.split_once(" is needed by ")?.0));
+        let needs = trial
+            .stderr
+            .lines()
+            .filter_map(|line| Some(line.split_once(" is needed by ")?.0));
         let needs: Vec<&str> = needs.flat_map(capabilities).collect();
         if needs.is_empty() {
             break;
         }
         let [providers] = machine.query([Command::new(PROVIDERS).args(needs)])?;
-        let (kept, rest): (Vec<String>, _) = going.into_iter().partition(|name| providers.stdout.lines().any(|line| line == name));
+        let (kept, rest): (Vec<String>, _) = going
+            .into_iter()
+            .partition(|name| providers.stdout.lines().any(|line| line == name));
         going = rest;
         if kept.is_empty() {
             break;
         }
-        machine.log(&format!("keeping {}, which packages installed since need", kept.join(", ")));
+        machine.log(&format!(
+            "keeping {}, which packages installed since need",
+            kept.join(", ")
+        ));
     }
     Ok(going)
 }
@@ -57,8 +73,13 @@ pub fn removable(machine: &dyn Machine, mut going: Vec<String>) -> Result<Vec<St
 /// The names in a requirement, such as `libx.so.1()(64bit)` or `(a >= 2 if b)`.
 fn capabilities(requirement: &str) -> impl Iterator<Item = &str> {
     let requirement = requirement.trim();
-    let inner = requirement.strip_prefix('(').and_then(|rich| rich.strip_suffix(')')).unwrap_or(requirement);
-    inner.split(' ').filter(|word| word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/'))
+    let inner = requirement
+        .strip_prefix('(')
+        .and_then(|rich| rich.strip_suffix(')'))
+        .unwrap_or(requirement);
+    inner
+        .split(' ')
+        .filter(|word| word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '/'))
 }
 
 fn broken(answer: &Output) -> Problem {

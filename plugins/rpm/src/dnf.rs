@@ -7,8 +7,19 @@ use keyway_sdk::{Changes, Command, Machine, Result};
 use crate::Cx;
 
 pub const PROBE: &str = "dnf --help";
-pub const QUERIES: [&str; 3] = [PROBE, "dnf --assumeno --cacheonly install", "yum --assumeno --cacheonly install"];
-pub const RUNS: [&str; 6] = ["dnf clean expire-cache", "dnf makecache", "dnf install", "yum clean expire-cache", "yum makecache", "yum install"];
+pub const QUERIES: [&str; 3] = [
+    PROBE,
+    "dnf --assumeno --cacheonly install",
+    "yum --assumeno --cacheonly install",
+];
+pub const RUNS: [&str; 6] = [
+    "dnf clean expire-cache",
+    "dnf makecache",
+    "dnf install",
+    "yum clean expire-cache",
+    "yum makecache",
+    "yum install",
+];
 pub const CONFIGURATIONS: [&str; 2] = ["/etc/dnf/dnf.conf", "/etc/yum.conf"];
 pub const SOURCES: &str = "/etc/yum.repos.d";
 pub const KEYS: &str = "/etc/pki/rpm-gpg";
@@ -23,16 +34,28 @@ pub struct Dnf {
 
 impl Dnf {
     /// Writes the files that only our own calls read.
-    pub fn configure(cx: &Cx, machine: &dyn Machine, has_dnf: bool, from_iso: bool, out: &mut Changes) -> Result<Self> {
+    pub fn configure(
+        cx: &Cx,
+        machine: &dyn Machine,
+        has_dnf: bool,
+        from_iso: bool,
+        out: &mut Changes,
+    ) -> Result<Self> {
         let [dnf_conf, yum_conf] = CONFIGURATIONS;
-        let (program, configuration) = if has_dnf { ("dnf", dnf_conf) } else { ("yum", yum_conf) };
+        let (program, configuration) = if has_dnf {
+            ("dnf", dnf_conf)
+        } else {
+            ("yum", yum_conf)
+        };
         let mut options = Vec::new();
         if has_dnf {
             options.push("--setopt=install_weak_deps=False".into());
         }
         if from_iso {
             // The ISO is verified by its SHA-256.
-            let source = format!("[keyway-iso]\nname=Package ISO\nbaseurl=file://{ISO_MOUNT}\ngpgcheck=0\nmetadata_expire=0\n");
+            let source = format!(
+                "[keyway-iso]\nname=Package ISO\nbaseurl=file://{ISO_MOUNT}\ngpgcheck=0\nmetadata_expire=0\n"
+            );
             out.write(&format!("{FOLDER}/sources/iso.repo"), source);
             options.push(format!("--setopt=reposdir={FOLDER}/sources"));
         }
@@ -48,7 +71,11 @@ impl Dnf {
                 no_proxy = Some(proxy.no_proxy.join(","));
             }
         }
-        Ok(Self { program, options, no_proxy })
+        Ok(Self {
+            program,
+            options,
+            no_proxy,
+        })
     }
 
     pub fn expire(&self) -> Command {
@@ -61,7 +88,9 @@ impl Dnf {
     }
 
     pub fn simulate(&self, packages: &[String]) -> Command {
-        self.command(&["--assumeno", "--cacheonly", "install"]).args(packages).env("LC_ALL", "C")
+        self.command(&["--assumeno", "--cacheonly", "install"])
+            .args(packages)
+            .env("LC_ALL", "C")
     }
 
     pub fn install(&self, packages: &[String]) -> Command {
@@ -69,7 +98,10 @@ impl Dnf {
     }
 
     fn command(&self, words: &[&str]) -> Command {
-        let command = Command::new(self.program).args(words.iter().copied()).args(&self.options).timeout(TIMEOUT_SECONDS);
+        let command = Command::new(self.program)
+            .args(words.iter().copied())
+            .args(&self.options)
+            .timeout(TIMEOUT_SECONDS);
         match &self.no_proxy {
             Some(exceptions) => command.env("no_proxy", exceptions),
             None => command,
@@ -78,8 +110,14 @@ impl Dnf {
 }
 
 fn with_proxy(configuration: &str, url: &str) -> String {
-    let others = configuration.lines().filter(|line| line.trim() != "[main]" && !line.starts_with("proxy"));
-    format!("[main]\nproxy={}\n{}\n", packages::escape_url(url), others.collect::<Vec<_>>().join("\n"))
+    let others = configuration
+        .lines()
+        .filter(|line| line.trim() != "[main]" && !line.starts_with("proxy"));
+    format!(
+        "[main]\nproxy={}\n{}\n",
+        packages::escape_url(url),
+        others.collect::<Vec<_>>().join("\n")
+    )
 }
 
 /// Adds a source whose packages must be signed.
@@ -87,7 +125,9 @@ pub fn write_source(source: &PackageSource, out: &mut Changes) {
     let (name, url) = (format!("keyway-{}", source.name), &source.url);
     let key = format!("{KEYS}/RPM-GPG-KEY-{name}");
     out.write(&key, format!("{}\n", source.key.trim()));
-    let entry = format!("[{name}]\nname={name}\nbaseurl={url}\nenabled=1\ngpgcheck=1\ngpgkey=file://{key}\nskip_if_unavailable=0\n");
+    let entry = format!(
+        "[{name}]\nname={name}\nbaseurl={url}\nenabled=1\ngpgcheck=1\ngpgkey=file://{key}\nskip_if_unavailable=0\n"
+    );
     out.write(&format!("{SOURCES}/{name}.repo"), entry);
 }
 

@@ -10,9 +10,15 @@ use crate::{Cx, database};
 /// The round after the install.
 pub const AFTERWARDS: u32 = 2;
 
-pub fn install(cx: &Cx, machine: &dyn Machine, missing: &[String], out: &mut Changes) -> Result<()> {
+pub fn install(
+    cx: &Cx,
+    machine: &dyn Machine,
+    missing: &[String],
+    out: &mut Changes,
+) -> Result<()> {
     package_lock::wait(machine, &database::LOCKS)?;
-    let [now, mounted, probe] = machine.query([packages::NOW, packages::ISO_MOUNTED, dnf::PROBE].map(Command::new))?;
+    let [now, mounted, probe] =
+        machine.query([packages::NOW, packages::ISO_MOUNTED, dnf::PROBE].map(Command::new))?;
     let now = now.stdout.trim();
     out.reserve(&[FOLDER]);
     let iso = packages::iso(cx)?;
@@ -35,7 +41,9 @@ pub fn install(cx: &Cx, machine: &dyn Machine, missing: &[String], out: &mut Cha
     // A declined transaction ends with a failure too, so only its table tells.
     let [simulation] = machine.query([dnf.simulate(missing)])?;
     let text = format!("{}\n{}", simulation.stdout, simulation.stderr);
-    let unknown = text.lines().find(|line| line.starts_with("No package ") || line.starts_with("No match for "));
+    let unknown = text
+        .lines()
+        .find(|line| line.starts_with("No package ") || line.starts_with("No match for "));
     if unknown.is_some() || !(simulation.ok() || text.contains("Transaction Summary")) {
         return Err(refusal(dnf.program, missing, unknown, &simulation));
     }
@@ -57,9 +65,18 @@ pub fn record_keys(machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     Ok(())
 }
 
-fn refusal(program: &str, missing: &[String], unknown: Option<&str>, simulation: &Output) -> Problem {
+fn refusal(
+    program: &str,
+    missing: &[String],
+    unknown: Option<&str>,
+    simulation: &Output,
+) -> Problem {
     Problem::new(
-        format!("{program} cannot install {}: {}", missing.join(", "), unknown.unwrap_or(simulation.complaint())),
+        format!(
+            "{program} cannot install {}: {}",
+            missing.join(", "),
+            unknown.unwrap_or(simulation.complaint())
+        ),
         "check the names, and that the machine's package sources have them",
     )
 }

@@ -16,7 +16,15 @@ use keyway_sdk::{
 use crate::record::Record;
 
 /// What is installed when the operator sets `iso` and names no packages.
-const USUAL: [&str; 7] = ["socat", "conntrack-tools", "ipset", "ebtables", "chrony", "ipvsadm", "openssl"];
+const USUAL: [&str; 7] = [
+    "socat",
+    "conntrack-tools",
+    "ipset",
+    "ebtables",
+    "chrony",
+    "ipvsadm",
+    "openssl",
+];
 
 struct Rpm;
 keyway_sdk::export!(Rpm);
@@ -27,12 +35,31 @@ impl Plugin for Rpm {
     type Settings = NoSettings;
 
     fn describe() -> Description {
-        let queries = [&database::QUERIES[..], &dnf::QUERIES, &package_lock::QUERIES, &[packages::NOW, packages::ISO_MOUNTED]];
+        let queries = [
+            &database::QUERIES[..],
+            &dnf::QUERIES,
+            &package_lock::QUERIES,
+            &[packages::NOW, packages::ISO_MOUNTED],
+        ];
         Description {
-            os_releases: strings(&["rhel", "fedora", "centos", "amzn", "ol", "openEuler", "kylin"]),
+            os_releases: strings(&[
+                "rhel",
+                "fedora",
+                "centos",
+                "amzn",
+                "ol",
+                "openEuler",
+                "kylin",
+            ]),
             capabilities: Capabilities {
                 query: strings(&queries.concat()),
-                run: strings(&[&dnf::RUNS[..], &[database::ERASE, packages::MOUNT, packages::UNMOUNT]].concat()),
+                run: strings(
+                    &[
+                        &dnf::RUNS[..],
+                        &[database::ERASE, packages::MOUNT, packages::UNMOUNT],
+                    ]
+                    .concat(),
+                ),
                 env: strings(&["LC_ALL", "no_proxy"]),
                 read: strings(&dnf::CONFIGURATIONS),
                 write: strings(&[packages::FOLDER, dnf::SOURCES, dnf::KEYS]),
@@ -56,7 +83,11 @@ impl Plugin for Rpm {
             return install::record_keys(machine, out);
         }
         let missing = database::missing(machine, packages::wanted(cx, "rpm", &USUAL)?)?;
-        if missing.is_empty() { Ok(()) } else { install::install(cx, machine, &missing, out) }
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            install::install(cx, machine, &missing, out)
+        }
     }
 
     fn reset(_cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
@@ -69,7 +100,12 @@ impl Plugin for Rpm {
         record.added.retain(|name| installed.contains(name));
         let removable = database::removable(machine, record.added)?;
         if !removable.is_empty() {
-            out.run("erase", Command::new(database::ERASE).args(removable).timeout(packages::TIMEOUT_SECONDS));
+            out.run(
+                "erase",
+                Command::new(database::ERASE)
+                    .args(removable)
+                    .timeout(packages::TIMEOUT_SECONDS),
+            );
         }
         Ok(())
     }

@@ -25,7 +25,10 @@ impl Record {
             let line = text.lines().find_map(|line| line.strip_prefix(heading))?;
             Some(line.split_whitespace().map(Into::into).collect())
         };
-        Ok(Some(Self { added: list(ADDED).unwrap_or_default(), keys_before: list(INSTALLING) }))
+        Ok(Some(Self {
+            added: list(ADDED).unwrap_or_default(),
+            keys_before: list(INSTALLING),
+        }))
     }
 
     pub fn write(&self, out: &mut Changes) {
@@ -40,13 +43,23 @@ impl Record {
     pub fn open(&mut self, coming: Vec<String>, installed: &[String]) {
         self.close(installed);
         self.add(coming.iter().filter(|name| !installed.contains(name)));
-        self.keys_before = Some(installed.iter().filter(|name| name.starts_with(KEY)).cloned().collect());
+        self.keys_before = Some(
+            installed
+                .iter()
+                .filter(|name| name.starts_with(KEY))
+                .cloned()
+                .collect(),
+        );
     }
 
     /// Notes the keys that the last install has brought, however it ended.
     pub fn close(&mut self, installed: &[String]) {
         if let Some(before) = self.keys_before.take() {
-            self.add(installed.iter().filter(|name| name.starts_with(KEY) && !before.contains(name)));
+            self.add(
+                installed
+                    .iter()
+                    .filter(|name| name.starts_with(KEY) && !before.contains(name)),
+            );
         }
     }
 

@@ -11,7 +11,12 @@ pub struct Download(Artifact);
 impl Download {
     /// A file at its publisher's site, which the capabilities must name.
     pub fn new(id: &str, version: String, url: String) -> Self {
-        Self(Artifact { id: id.into(), version, url, ..Artifact::default() })
+        Self(Artifact {
+            id: id.into(),
+            version,
+            url,
+            ..Artifact::default()
+        })
     }
 
     /// The name of the checksum file beside it, where `{file}` is the file's own name.
@@ -40,7 +45,9 @@ impl Download {
 
     /// Marks it as a tar archive, of which these members are wanted. Empty means all.
     pub fn archive(mut self, members: &[&str]) -> Self {
-        self.0.archive = Some(Archive { members: strings(members) });
+        self.0.archive = Some(Archive {
+            members: strings(members),
+        });
         self
     }
 

@@ -5,15 +5,48 @@ use crate::{Command, UnitFile};
 /// One item of [`Changes`]. The methods there say what each means.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Change {
-    Write { path: String, content: Vec<u8>, mode: u32, sensitive: bool },
-    Install { artifact: String, member: Option<String>, path: String, mode: u32 },
-    Unpack { artifact: String, folder: String },
-    Link { path: String, target: String },
-    Folder { path: String, mode: u32 },
-    Remove { path: String },
-    Reserve { path: String },
-    Unit { name: String, enabled: Option<bool>, running: Option<bool>, restart_on: Vec<String> },
-    Run { id: String, command: Command, watch: Vec<String>, undo: Option<Command> },
+    Write {
+        path: String,
+        content: Vec<u8>,
+        mode: u32,
+        sensitive: bool,
+    },
+    Install {
+        artifact: String,
+        member: Option<String>,
+        path: String,
+        mode: u32,
+    },
+    Unpack {
+        artifact: String,
+        folder: String,
+    },
+    Link {
+        path: String,
+        target: String,
+    },
+    Folder {
+        path: String,
+        mode: u32,
+    },
+    Remove {
+        path: String,
+    },
+    Reserve {
+        path: String,
+    },
+    Unit {
+        name: String,
+        enabled: Option<bool>,
+        running: Option<bool>,
+        restart_on: Vec<String>,
+    },
+    Run {
+        id: String,
+        command: Command,
+        watch: Vec<String>,
+        undo: Option<Command>,
+    },
     Again,
 }
 
@@ -35,13 +68,23 @@ impl Changes {
     /// A file with mode 0644. Missing parent folders are made.
     pub fn write(&mut self, path: &str, content: impl Into<Vec<u8>>) {
         let content = content.into();
-        self.push(Change::Write { path: path.into(), content, mode: 0o644, sensitive: false });
+        self.push(Change::Write {
+            path: path.into(),
+            content,
+            mode: 0o644,
+            sensitive: false,
+        });
     }
 
     /// A file with mode 0600, which is never shown.
     pub fn write_secret(&mut self, path: &str, content: impl Into<Vec<u8>>) {
         let content = content.into();
-        self.push(Change::Write { path: path.into(), content, mode: 0o600, sensitive: true });
+        self.push(Change::Write {
+            path: path.into(),
+            content,
+            mode: 0o600,
+            sensitive: true,
+        });
     }
 
     /// A systemd unit or drop-in.
@@ -51,7 +94,12 @@ impl Changes {
 
     /// Places an artifact that `resolve` named.
     pub fn install(&mut self, artifact: &str, path: &str, mode: u32) {
-        self.push(Change::Install { artifact: artifact.into(), member: None, path: path.into(), mode });
+        self.push(Change::Install {
+            artifact: artifact.into(),
+            member: None,
+            path: path.into(),
+            mode,
+        });
     }
 
     /// Places members of an archive as programs in a folder, under their own file names.
@@ -69,17 +117,26 @@ impl Changes {
 
     /// Places all members of an archive below a folder.
     pub fn unpack(&mut self, artifact: &str, folder: &str) {
-        self.push(Change::Unpack { artifact: artifact.into(), folder: folder.into() });
+        self.push(Change::Unpack {
+            artifact: artifact.into(),
+            folder: folder.into(),
+        });
     }
 
     /// A symbolic link to /dev/null, or to a path that the plugin may write.
     pub fn link(&mut self, path: &str, target: &str) {
-        self.push(Change::Link { path: path.into(), target: target.into() });
+        self.push(Change::Link {
+            path: path.into(),
+            target: target.into(),
+        });
     }
 
     /// A folder.
     pub fn folder(&mut self, path: &str, mode: u32) {
-        self.push(Change::Folder { path: path.into(), mode });
+        self.push(Change::Folder {
+            path: path.into(),
+            mode,
+        });
     }
 
     /// Removes a file or link, which reset brings back. During `reset`, removes a folder too.
@@ -96,17 +153,32 @@ impl Changes {
 
     /// Enables and starts a unit, and restarts it when one of the files has changed.
     pub fn start(&mut self, unit: &str, restart_on: Vec<String>) {
-        self.push(Change::Unit { name: unit.into(), enabled: Some(true), running: Some(true), restart_on });
+        self.push(Change::Unit {
+            name: unit.into(),
+            enabled: Some(true),
+            running: Some(true),
+            restart_on,
+        });
     }
 
     /// Enables a unit without starting it.
     pub fn enable(&mut self, unit: &str) {
-        self.push(Change::Unit { name: unit.into(), enabled: Some(true), running: None, restart_on: Vec::new() });
+        self.push(Change::Unit {
+            name: unit.into(),
+            enabled: Some(true),
+            running: None,
+            restart_on: Vec::new(),
+        });
     }
 
     /// Stops a unit.
     pub fn stop(&mut self, unit: &str) {
-        self.push(Change::Unit { name: unit.into(), enabled: None, running: Some(false), restart_on: Vec::new() });
+        self.push(Change::Unit {
+            name: unit.into(),
+            enabled: None,
+            running: Some(false),
+            restart_on: Vec::new(),
+        });
     }
 
     /// Runs a command, unless it has succeeded under this id with the same arguments.
@@ -116,17 +188,22 @@ impl Changes {
 
     /// As [`Changes::run`], and again whenever one of the files has changed.
     pub fn run_watching(&mut self, id: &str, command: Command, watch: Vec<String>) {
-        self.push(Change::Run { id: id.into(), command, watch, undo: None });
+        self.push(Change::Run {
+            id: id.into(),
+            command,
+            watch,
+            undo: None,
+        });
     }
 
     /// As [`Changes::run`], with a command for reset, which runs even if this one failed.
     pub fn run_with_undo(&mut self, id: &str, command: Command, undo: Command) {
-        self.push(Change::Run { id: id.into(), command, watch: Vec::new(), undo: Some(undo) });
-    }
-
-    /// Runs a command at reset, once all later changes are undone. Needs the program `true`.
-    pub fn at_reset(&mut self, id: &str, command: Command) {
-        self.run_with_undo(id, Command::new("true"), command);
+        self.push(Change::Run {
+            id: id.into(),
+            command,
+            watch: Vec::new(),
+            undo: Some(undo),
+        });
     }
 
     /// Asks to be called again once these changes are made; at most eight times.

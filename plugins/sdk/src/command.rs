@@ -38,12 +38,18 @@ impl Command {
 
     /// Sets the input: the only place in a command where a secret may go.
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: input.into(), ..self }
+        Self {
+            stdin: input.into(),
+            ..self
+        }
     }
 
     /// Sets how long it may take.
     pub fn timeout(self, seconds: u32) -> Self {
-        Self { timeout_seconds: seconds, ..self }
+        Self {
+            timeout_seconds: seconds,
+            ..self
+        }
     }
 }
 
@@ -90,6 +96,10 @@ impl Output {
 
     /// The last line of the error output, for a message.
     pub fn complaint(&self) -> &str {
-        self.stderr.trim().lines().last().unwrap_or("it printed no reason")
+        self.stderr
+            .trim()
+            .lines()
+            .last()
+            .unwrap_or("it printed no reason")
     }
 }

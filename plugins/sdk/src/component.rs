@@ -32,7 +32,11 @@ impl<P: Plugin> bindings::Guest for Entry<P> {
 
     fn check(context: String) -> Vec<host::Problem> {
         let problems = enter::<P>(&context).and_then(|cx| P::check(&cx, &Live));
-        problems.unwrap_or_else(|problem| vec![problem]).into_iter().map(Into::into).collect()
+        problems
+            .unwrap_or_else(|problem| vec![problem])
+            .into_iter()
+            .map(Into::into)
+            .collect()
     }
 
     fn apply(context: String, out: &host::Changes) -> Answer<()> {
@@ -54,7 +58,10 @@ impl<P: Plugin> bindings::Guest for Entry<P> {
 /// Without this a panic is a bare trap.
 fn log_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let message = panic.payload_as_str().unwrap_or("no message");
         host::log(&format!("panicked at {place}: {message}"));
     }));
@@ -76,16 +83,41 @@ fn send(out: &host::Changes, decide: &dyn Fn(&mut Changes) -> Result<()>) -> Ans
     decide(&mut changes)?;
     for change in changes.as_slice() {
         match change {
-            Change::Write { path, content, mode, sensitive } => out.write(path, content, *mode, *sensitive),
-            Change::Install { artifact, member, path, mode } => out.install(artifact, member.as_deref(), path, *mode),
+            Change::Write {
+                path,
+                content,
+                mode,
+                sensitive,
+            } => out.write(path, content, *mode, *sensitive),
+            Change::Install {
+                artifact,
+                member,
+                path,
+                mode,
+            } => out.install(artifact, member.as_deref(), path, *mode),
             Change::Unpack { artifact, folder } => out.unpack(artifact, folder),
             Change::Link { path, target } => out.link(path, target),
             Change::Folder { path, mode } => out.folder(path, *mode),
             Change::Remove { path } => out.remove(path),
             Change::Reserve { path } => out.reserve(path),
-            Change::Unit { name, enabled, running, restart_on } => out.unit(name, *enabled, *running, restart_on),
-            Change::Run { id, command, watch, undo } => {
-                out.run(id, &command.into(), watch, undo.as_ref().map(Into::into).as_ref());
+            Change::Unit {
+                name,
+                enabled,
+                running,
+                restart_on,
+            } => out.unit(name, *enabled, *running, restart_on),
+            Change::Run {
+                id,
+                command,
+                watch,
+                undo,
+            } => {
+                out.run(
+                    id,
+                    &command.into(),
+                    watch,
+                    undo.as_ref().map(Into::into).as_ref(),
+                );
             }
             Change::Again => out.again(),
         }
@@ -126,19 +158,49 @@ impl Machine for Live {
 
 impl From<&Command> for host::Command {
     fn from(command: &Command) -> Self {
-        let Command { argv, env, stdin, timeout_seconds } = command.clone();
-        Self { argv, env, stdin, timeout_seconds }
+        let Command {
+            argv,
+            env,
+            stdin,
+            timeout_seconds,
+        } = command.clone();
+        Self {
+            argv,
+            env,
+            stdin,
+            timeout_seconds,
+        }
     }
 }
 
 impl From<Problem> for host::Problem {
-    fn from(Problem { cause, remedy, retry }: Problem) -> Self {
-        Self { cause, remedy, retry }
+    fn from(
+        Problem {
+            cause,
+            remedy,
+            retry,
+        }: Problem,
+    ) -> Self {
+        Self {
+            cause,
+            remedy,
+            retry,
+        }
     }
 }
 
 impl From<host::Problem> for Problem {
-    fn from(host::Problem { cause, remedy, retry }: host::Problem) -> Self {
-        Self { cause, remedy, retry }
+    fn from(
+        host::Problem {
+            cause,
+            remedy,
+            retry,
+        }: host::Problem,
+    ) -> Self {
+        Self {
+            cause,
+            remedy,
+            retry,
+        }
     }
 }

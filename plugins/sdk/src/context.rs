@@ -18,6 +18,8 @@ pub struct Context<S> {
     pub exports: Exports,
     /// The ids of artifacts that are OCI image archives, for the runtime to import.
     pub image_archives: Vec<String>,
+    /// No repository plugin suits the machine, so exported packages will not be installed.
+    pub lacks_repository: bool,
     /// How often this call has been repeated because of [`crate::Changes::again`].
     pub round: u32,
 }
@@ -51,6 +53,7 @@ impl<S: DeserializeOwned + Default> TryFrom<keyway_model::Context> for Context<S
             progress: raw.progress,
             exports,
             image_archives: raw.image_archives,
+            lacks_repository: raw.lacks_repository,
             round: raw.round,
         })
     }
@@ -80,7 +83,10 @@ impl<S> Context<S> {
 
     /// Whether the ledger lists a path as placed by Keyway.
     pub fn manages(&self, path: &str) -> bool {
-        self.facts.managed_paths.iter().any(|managed| managed == path)
+        self.facts
+            .managed_paths
+            .iter()
+            .any(|managed| managed == path)
     }
 
     /// A value of os-release, or the empty string.

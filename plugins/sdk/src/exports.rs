@@ -44,7 +44,8 @@ impl Exports {
         self.runtime_unit = self.runtime_unit.take().or(other.runtime_unit);
         self.cgroup_driver = self.cgroup_driver.take().or(other.cgroup_driver);
         self.pause_image = self.pause_image.take().or(other.pause_image);
-        self.kubelet_feature_gates.extend(other.kubelet_feature_gates);
+        self.kubelet_feature_gates
+            .extend(other.kubelet_feature_gates);
         self.images.extend(other.images);
         self.packages.extend(other.packages);
         self.ports.extend(other.ports);
@@ -80,7 +81,11 @@ pub struct Port {
 impl Port {
     /// One TCP port.
     pub fn tcp(port: u16) -> Self {
-        Self { first: port, last: port, protocol: Protocol::Tcp }
+        Self {
+            first: port,
+            last: port,
+            protocol: Protocol::Tcp,
+        }
     }
 
     /// Reads `6443/tcp`, or a range as `30000-32767/udp` or with a colon.
@@ -93,7 +98,11 @@ impl Port {
             _ => return None,
         };
         let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-        (0 < first && first <= last).then_some(Self { first, last, protocol })
+        (0 < first && first <= last).then_some(Self {
+            first,
+            last,
+            protocol,
+        })
     }
 
     /// Whether all of `other` lies within this range.

@@ -28,7 +28,10 @@ impl dyn Machine + '_ {
     }
 
     /// Runs those of the commands that are there, and answers each in its place.
-    pub fn query_some<const N: usize>(&self, batch: [Option<Command>; N]) -> Result<[Option<Output>; N]> {
+    pub fn query_some<const N: usize>(
+        &self,
+        batch: [Option<Command>; N],
+    ) -> Result<[Option<Output>; N]> {
         let asked: Vec<Command> = batch.iter().flatten().cloned().collect();
         let mut answers = self.query_all(&asked)?.into_iter();
         Ok(batch.map(|command| command.and_then(|_| answers.next())))

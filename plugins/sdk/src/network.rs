@@ -24,7 +24,11 @@ pub fn queries() -> Vec<&'static str> {
 
 /// The programs that [`Leftovers`] needs among the capabilities.
 pub fn programs() -> Vec<&'static str> {
-    [&[DELETE_LINK, DELETE_NAMESPACE, DELETE_ADDRESS, DELETE_TABLE][..], &iptables::RESTORE].concat()
+    [
+        &[DELETE_LINK, DELETE_NAMESPACE, DELETE_ADDRESS, DELETE_TABLE][..],
+        &iptables::RESTORE,
+    ]
+    .concat()
 }
 
 /// Names, in which a `*` at the end matches any text.
@@ -45,27 +49,48 @@ pub struct Leftovers {
 
 impl Leftovers {
     /// Records what the machine has already. Call it in `apply`, before any other change.
-    pub fn record<S>(&self, cx: &Context<S>, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+    pub fn record<S>(
+        &self,
+        cx: &Context<S>,
+        machine: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()> {
         // The ledger lists a file a moment before it is there.
-        if cx.manages(self.record) && (cx.progress.bootstrapped || machine.read([self.record])? != [None]) {
+        if cx.manages(self.record)
+            && (cx.progress.bootstrapped || machine.read([self.record])? != [None])
+        {
             return Ok(());
         }
         let [links, namespaces, tables, addresses, rules @ ..] = survey(machine)?;
-        let things = self.things(&links, &namespaces, &tables).into_iter().chain(own_addresses(&addresses, |_| true));
-        let keys = things.map(|thing| thing.key).chain(iptables::keys(&rules, self.chains));
+        let things = self
+            .things(&links, &namespaces, &tables)
+            .into_iter()
+            .chain(own_addresses(&addresses, |_| true));
+        let keys = things
+            .map(|thing| thing.key)
+            .chain(iptables::keys(&rules, self.chains));
         out.write(self.record, keys.map(|key| key + "\n").collect::<String>());
         Ok(())
     }
 
     /// Removes what has come since, and any of `addresses` that has. `before` is the record's
     /// content. Call it in `reset`, in a round after the programs have been stopped.
-    pub fn clear(&self, machine: &dyn Machine, before: &str, addresses: &[IpAddr], out: &mut Changes) -> Result<()> {
+    pub fn clear(
+        &self,
+        machine: &dyn Machine,
+        before: &str,
+        addresses: &[IpAddr],
+        out: &mut Changes,
+    ) -> Result<()> {
         let is_new = |key: &str| !before.lines().any(|line| line == key);
         let [links, namespaces, tables, own, rules @ ..] = survey(machine)?;
         let mut things = own_addresses(&own, |address| addresses.contains(address));
         things.extend(self.things(&links, &namespaces, &tables));
         things.retain(|thing| is_new(&thing.key));
-        let links: Vec<&str> = things.iter().filter_map(|thing| thing.key.strip_prefix("link ")).collect();
+        let links: Vec<&str> = things
+            .iter()
+            .filter_map(|thing| thing.key.strip_prefix("link "))
+            .collect();
         iptables::clear(&rules, self.chains, &links, &is_new, out);
         for thing in things {
             out.run(&thing.key, thing.remove);
@@ -79,10 +104,14 @@ impl Leftovers {
         let mut add = |kind, names, remove, words: &[&str]| {
             if words.last().is_some_and(|name| matches(names, name)) {
                 let key = format!("{kind} {}", words.join(" "));
-                things.push(Thing { key, remove: Command::new(remove).args(words.iter().copied()) });
+                things.push(Thing {
+                    key,
+                    remove: Command::new(remove).args(words.iter().copied()),
+                });
             }
         };
-        for name in column(links, 1).filter_map(|name| name.trim_end_matches(':').split('@').next()) {
+        for name in column(links, 1).filter_map(|name| name.trim_end_matches(':').split('@').next())
+        {
             add("link", self.links, DELETE_LINK, &[name]);
         }
         for name in column(namespaces, 0) {
@@ -110,15 +139,27 @@ fn own_addresses(listing: &Output, wanted: impl Fn(&IpAddr) -> bool) -> Vec<Thin
     let thing = |(device, range): (&str, &str)| {
         let address = range.split('/').next()?;
         let remove = Command::new(DELETE_ADDRESS).args([range, "dev", device]);
-        wanted(&address.parse().ok()?).then(|| Thing { key: format!("address {address}"), remove })
+        wanted(&address.parse().ok()?).then(|| Thing {
+            key: format!("address {address}"),
+            remove,
+        })
     };
-    column(listing, 1).zip(column(listing, 3)).filter_map(thing).collect()
+    column(listing, 1)
+        .zip(column(listing, 3))
+        .filter_map(thing)
+        .collect()
 }
 
 fn column(listing: &Output, index: usize) -> impl Iterator<Item = &str> {
-    listing.stdout.lines().map(move |line| line.split_whitespace().nth(index).unwrap_or_default())
+    listing
+        .stdout
+        .lines()
+        .map(move |line| line.split_whitespace().nth(index).unwrap_or_default())
 }
 
 fn matches(names: Names, name: &str) -> bool {
-    names.iter().any(|own| own.strip_suffix('*').map_or(name == *own, |start| name.starts_with(start)))
+    names.iter().any(|own| {
+        own.strip_suffix('*')
+            .map_or(name == *own, |start| name.starts_with(start))
+    })
 }

@@ -30,5 +30,7 @@ pub fn wait(machine: &dyn Machine, files: &[&str]) -> Result<()> {
 fn holder(line: &str, files: &[&str]) -> Option<String> {
     let mut columns = line.split(' ');
     let (program, id, path) = (columns.next()?, columns.next()?, columns.next()?);
-    files.contains(&path).then(|| format!("{program} (process {id}) holds {path}"))
+    files
+        .contains(&path)
+        .then(|| format!("{program} (process {id}) holds {path}"))
 }

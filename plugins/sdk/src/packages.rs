@@ -13,7 +13,8 @@ pub const ISO_MOUNT: &str = "/var/lib/keyway-packages/iso";
 /// The query that succeeds while the ISO is mounted.
 pub const ISO_MOUNTED: &str = "mountpoint -q /var/lib/keyway-packages/iso";
 /// The command that [`mount_iso`] runs.
-pub const MOUNT: &str = "mount -o loop,ro /var/lib/keyway-packages/packages.iso /var/lib/keyway-packages/iso";
+pub const MOUNT: &str =
+    "mount -o loop,ro /var/lib/keyway-packages/packages.iso /var/lib/keyway-packages/iso";
 /// The command that ends what [`mount_iso`] began.
 pub const UNMOUNT: &str = "umount /var/lib/keyway-packages/iso";
 /// The query for the time. With it in its id, a command that is needed again runs again.
@@ -30,7 +31,11 @@ pub fn wanted<S>(cx: &Context<S>, format: &str, usual: &[&str]) -> Result<Vec<St
         (None, None | Some("")) => Vec::new(),
         (None, Some(_)) => crate::strings(usual),
     };
-    let needed = cx.exports.packages.iter().filter_map(|package| package.0.get(format).cloned());
+    let needed = cx
+        .exports
+        .packages
+        .iter()
+        .filter_map(|package| package.0.get(format).cloned());
     let mut names = Vec::new();
     for name in needed.chain(listed) {
         // A leading dash is an option, and apt takes a trailing one as "remove".
@@ -73,12 +78,17 @@ pub fn sources<S>(cx: &Context<S>) -> Result<&[PackageSource]> {
 
 /// Whether text is one word of printable ASCII, with no quote.
 pub fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"\"'".contains(c))
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_graphic() && !"\"'".contains(c))
 }
 
 fn is_word(text: &str, others: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
 /// The package ISO that the request names, as KubeKey publishes it. It comes from github.com.
@@ -98,10 +108,16 @@ pub fn iso<S>(cx: &Context<S>) -> Result<Option<Artifact>> {
             "set repository.iso to none, auto or a file name",
         ));
     }
-    let stem = name.rsplit_once('-').map_or(name.trim_end_matches(".iso"), |(stem, _)| stem);
+    let stem = name
+        .rsplit_once('-')
+        .map_or(name.trim_end_matches(".iso"), |(stem, _)| stem);
     let url = format!("https://github.com/kubesphere/kubekey/releases/download/v2.2.2/{name}");
     let download = Download::new(id, version.into(), url);
-    Ok(Some(download.checksum_file(&format!("{stem}.iso.sha256sum.txt")).build()))
+    Ok(Some(
+        download
+            .checksum_file(&format!("{stem}.iso.sha256sum.txt"))
+            .build(),
+    ))
 }
 
 /// Mounts the ISO at [`ISO_MOUNT`]. `now` is the answer to [`NOW`].
@@ -124,5 +140,8 @@ pub fn escape_url(url: &str) -> String {
 pub fn resolve<S>(cx: &Context<S>, format: &str) -> Result<crate::Resolution> {
     wanted(cx, format, &[])?;
     sources(cx)?;
-    Ok(crate::Resolution { artifacts: iso(cx)?.into_iter().collect(), ..Default::default() })
+    Ok(crate::Resolution {
+        artifacts: iso(cx)?.into_iter().collect(),
+        ..Default::default()
+    })
 }

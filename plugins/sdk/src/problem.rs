@@ -17,12 +17,19 @@ pub struct Problem {
 impl Problem {
     /// A problem that stays until somebody acts. Both parts are one line, in lower case.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: cause.into(), remedy: remedy.into(), retry: false }
+        Self {
+            cause: cause.into(),
+            remedy: remedy.into(),
+            retry: false,
+        }
     }
 
     /// Marks the problem as one that may pass by itself.
     pub fn retry(self) -> Self {
-        Self { retry: true, ..self }
+        Self {
+            retry: true,
+            ..self
+        }
     }
 }
 

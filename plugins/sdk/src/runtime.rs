@@ -2,7 +2,7 @@
 
 use keyway_model::Registry;
 
-use crate::{Artifact, Changes, Command, Context, Download, Machine, Problem, Result, UnitFile, json};
+use crate::{Artifact, Changes, Context, Download, Machine, Problem, Result, UnitFile, json};
 
 /// The paths that [`install_crictl`] writes.
 pub const CRICTL_PATHS: [&str; 2] = ["/usr/local/bin/crictl", "/etc/crictl.yaml"];
@@ -10,8 +10,6 @@ pub const CRICTL_PATHS: [&str; 2] = ["/usr/local/bin/crictl", "/etc/crictl.yaml"
 pub const CN_MIRROR: &str = "kubernetes-release.pek3b.qingstor.com";
 /// Where [`place_image_archives`] puts them.
 pub const IMAGE_FOLDER: &str = "/var/lib/keyway-images";
-/// The programs that [`restart_after_reset`] runs, less the unit's name.
-pub const RESTART_PROGRAMS: [&str; 2] = ["true", "systemctl daemon-reload"];
 const NEWEST_CRICTL_MINOR: u32 = 37;
 
 /// crictl, by default of the same minor version as Kubernetes. It comes from github.com.
@@ -19,12 +17,19 @@ pub fn crictl<S>(cx: &Context<S>) -> Result<Artifact> {
     let default = format!("1.{}.0", cx.kubernetes()?.minor.min(NEWEST_CRICTL_MINOR));
     let field = cx.request.container_manager.crictl_version.as_deref();
     let tag = cx.version("crictl", field, &default)?.tag();
-    let path = format!("cri-tools/releases/download/{tag}/crictl-{tag}-linux-{}.tar.gz", cx.facts.arch);
-    Ok(Download::new("crictl", tag, format!("https://github.com/kubernetes-sigs/{path}"))
-        .zone("cn", format!("https://{CN_MIRROR}/{path}"))
-        .checksum_file("{file}.sha256")
-        .archive(&["crictl"])
-        .build())
+    let path = format!(
+        "cri-tools/releases/download/{tag}/crictl-{tag}-linux-{}.tar.gz",
+        cx.facts.arch
+    );
+    Ok(Download::new(
+        "crictl",
+        tag,
+        format!("https://github.com/kubernetes-sigs/{path}"),
+    )
+    .zone("cn", format!("https://{CN_MIRROR}/{path}"))
+    .checksum_file("{file}.sha256")
+    .archive(&["crictl"])
+    .build())
 }
 
 /// Places crictl and points it at the runtime.
@@ -37,7 +42,11 @@ pub fn install_crictl(out: &mut Changes, socket: &str) {
 /// Refuses a request for any CRI socket but `socket`, the only one at which kubeadm looks for
 /// this runtime.
 pub fn require_socket<S>(cx: &Context<S>, socket: &str) -> Result<()> {
-    let path = |address: &str| address.trim_start_matches("unix://").replacen("/var/run/", "/run/", 1);
+    let path = |address: &str| {
+        address
+            .trim_start_matches("unix://")
+            .replacen("/var/run/", "/run/", 1)
+    };
     match cx.request.container_manager.cri_socket.as_deref() {
         Some(asked) if !asked.is_empty() && path(asked) != path(socket) => Err(Problem::new(
             format!("this runtime listens at {socket}, not at {asked}"),
@@ -48,7 +57,11 @@ pub fn require_socket<S>(cx: &Context<S>, socket: &str) -> Result<()> {
 }
 
 /// The settings of a service that runs containers, which must outlive it.
-pub fn container_service(description: &'static str, program: &'static str, environment: &[(&'static str, &str)]) -> UnitFile {
+pub fn container_service(
+    description: &'static str,
+    program: &'static str,
+    environment: &[(&'static str, &str)],
+) -> UnitFile {
     let unit = UnitFile::new("Unit")
         .set("Description", description)
         .set("After", "network.target local-fs.target dbus.service")
@@ -65,7 +78,10 @@ pub fn container_service(description: &'static str, program: &'static str, envir
         .set("LimitCORE", "infinity")
         .set("TasksMax", "infinity")
         .set("OOMScoreAdjust", "-999");
-    environment.iter().fold(unit, |unit, (name, value)| unit.environment(name, value)).wanted_at_boot()
+    environment
+        .iter()
+        .fold(unit, |unit, (name, value)| unit.environment(name, value))
+        .wanted_at_boot()
 }
 
 /// Gives a service the request's proxy. Needs the secret `proxy`, and `drop_ins` to write.
@@ -97,15 +113,11 @@ pub fn configure_proxy<S>(
     }
     // Any user can read a unit's Environment= through systemctl, but not this file.
     out.write_secret(environment_file, content);
-    out.write_unit(&drop_in, &UnitFile::new("Service").set("EnvironmentFile", environment_file));
+    out.write_unit(
+        &drop_in,
+        &UnitFile::new("Service").set("EnvironmentFile", environment_file),
+    );
     Ok(())
-}
-
-/// Makes a service that the machine had before take up its own files again at reset. Call it
-/// before changing them. Needs [`RESTART_PROGRAMS`] and `systemctl try-restart UNIT`.
-pub fn restart_after_reset(out: &mut Changes, unit: &str) {
-    out.at_reset("restart-as-before", Command::new("systemctl try-restart").arg(unit));
-    out.at_reset("reload-as-before", Command::new("systemctl daemon-reload"));
 }
 
 /// Places the request's image archives below [`IMAGE_FOLDER`], and returns their paths.
@@ -128,8 +140,14 @@ pub struct Certificates {
 
 /// Writes the private registry's CA and client certificate into a folder, under the names that
 /// runtimes look for. Needs the secret `registry`.
-pub fn write_certificates(registry: &Registry, machine: &dyn Machine, out: &mut Changes, folder: &str) -> Result<Certificates> {
-    let [ca, certificate, key] = ["ca.crt", "client.cert", "client.key"].map(|name| format!("{folder}/{name}"));
+pub fn write_certificates(
+    registry: &Registry,
+    machine: &dyn Machine,
+    out: &mut Changes,
+    folder: &str,
+) -> Result<Certificates> {
+    let [ca, certificate, key] =
+        ["ca.crt", "client.cert", "client.key"].map(|name| format!("{folder}/{name}"));
     let mut written = Certificates::default();
     if let Some(pem) = &registry.ca {
         out.write(&ca, pem.as_str());
@@ -157,13 +175,21 @@ pub struct RegistryAddress<'a> {
 impl<'a> RegistryAddress<'a> {
     /// Reads `[http[s]://]host[:port][/path]`.
     pub fn parse(text: &'a str) -> Result<Self> {
-        let (scheme, rest) = text.split_once("://").map_or((None, text), |(s, rest)| (Some(s), rest));
+        let (scheme, rest) = text
+            .split_once("://")
+            .map_or((None, text), |(s, rest)| (Some(s), rest));
         let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
         let valid = matches!(scheme, None | Some("http" | "https"))
             && host.starts_with(|c: char| c.is_ascii_alphanumeric() || "[_".contains(c))
-            && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+            && host
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
         if valid {
-            return Ok(Self { scheme, host, path: path.trim_matches('/') });
+            return Ok(Self {
+                scheme,
+                host,
+                path: path.trim_matches('/'),
+            });
         }
         // What stands before an @ is a login.
         let shown = text.rsplit('@').next().unwrap_or_default();
@@ -175,13 +201,21 @@ impl<'a> RegistryAddress<'a> {
 
     /// The request's private registry, if it has one.
     pub fn private(registry: &'a Registry) -> Result<Option<Self>> {
-        let named = registry.private_registry.as_deref().filter(|name| !name.is_empty());
+        let named = registry
+            .private_registry
+            .as_deref()
+            .filter(|name| !name.is_empty());
         named.map(Self::parse).transpose()
     }
 
     /// As a URL, by default with `https`.
     pub fn url(&self) -> String {
-        let url = format!("{}://{}/{}", self.scheme.unwrap_or("https"), self.host, self.path);
+        let url = format!(
+            "{}://{}/{}",
+            self.scheme.unwrap_or("https"),
+            self.host,
+            self.path
+        );
         url.trim_end_matches('/').to_owned()
     }
 }

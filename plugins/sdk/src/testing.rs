@@ -12,7 +12,9 @@ use keyway_model::{Capabilities, Facts, Host, Request};
 pub use outcome::Outcome;
 pub use scripted::ScriptedMachine;
 
-use crate::{Artifact, Change, Changes, Command, Context, Machine, Plugin, Problem, Resolution, Result};
+use crate::{
+    Artifact, Change, Changes, Command, Context, Machine, Plugin, Problem, Resolution, Result,
+};
 
 /// A plugin, with the context and the machine that it will be shown.
 pub struct Trial<P> {
@@ -36,7 +38,11 @@ impl<P: Plugin> Default for Trial<P> {
             arch: "amd64".into(),
             machine: "x86_64".into(),
             kernel: "6.1.0".into(),
-            os_release: [("ID".into(), "debian".into()), ("VERSION_ID".into(), "12".into())].into(),
+            os_release: [
+                ("ID".into(), "debian".into()),
+                ("VERSION_ID".into(), "12".into()),
+            ]
+            .into(),
             cpus: 2,
             memory_bytes: 4 << 30,
             free_disk_bytes: 20 << 30,
@@ -44,9 +50,17 @@ impl<P: Plugin> Default for Trial<P> {
             addresses: vec!["10.0.0.5".into()],
             ..Facts::default()
         };
-        let request = Request { host, kubernetes_version: "v1.34.3".into(), ..Request::default() };
+        let request = Request {
+            host,
+            kubernetes_version: "v1.34.3".into(),
+            ..Request::default()
+        };
         Self {
-            context: keyway_model::Context { request, facts, ..Default::default() },
+            context: keyway_model::Context {
+                request,
+                facts,
+                ..Default::default()
+            },
             machine: ScriptedMachine::new(P::describe().capabilities),
             plugin: PhantomData,
         }
@@ -60,7 +74,10 @@ impl<P: Plugin> Trial<P> {
         for artifact in &resolution.artifacts {
             for url in artifact.zones.values().chain([&artifact.url]) {
                 let site = url.split(['/', ':']).nth(3).unwrap_or_default();
-                assert!(self.machine.granted.allows_site(site), "the capabilities lack the site of {url}");
+                assert!(
+                    self.machine.granted.allows_site(site),
+                    "the capabilities lack the site of {url}"
+                );
             }
         }
         Ok(resolution)
@@ -91,7 +108,10 @@ impl<P: Plugin> Trial<P> {
     /// Gives the machine and its ledger the files of an outcome, as if Keyway had made them.
     pub fn carry_out(&mut self, outcome: &Outcome) {
         self.context.progress.claimed = true;
-        self.context.facts.managed_paths.extend(outcome.changes.files());
+        self.context
+            .facts
+            .managed_paths
+            .extend(outcome.changes.files());
         for change in outcome.changes.as_slice() {
             if let Change::Write { path, content, .. } = change {
                 self.machine.file(path, content);
@@ -103,14 +123,23 @@ impl<P: Plugin> Trial<P> {
         self.context.clone().try_into()
     }
 
-    fn changes(&self, call: impl Fn(&Context<P::Settings>, &dyn Machine, &mut Changes) -> Result<()>) -> Result<Outcome> {
+    fn changes(
+        &self,
+        call: impl Fn(&Context<P::Settings>, &dyn Machine, &mut Changes) -> Result<()>,
+    ) -> Result<Outcome> {
         let artifacts = self.resolve()?.artifacts;
         let mut changes = Changes::default();
         call(&self.typed()?, &self.machine, &mut changes)?;
         for change in changes.as_slice() {
             let line = outcome::summary(change);
-            assert!(is_granted(&self.machine.granted, change), "the capabilities do not cover: {line}");
-            assert!(is_resolved(&artifacts, &self.context.image_archives, change), "resolve did not name what this needs: {line}");
+            assert!(
+                is_granted(&self.machine.granted, change),
+                "the capabilities do not cover: {line}"
+            );
+            assert!(
+                is_resolved(&artifacts, &self.context.image_archives, change),
+                "resolve did not name what this needs: {line}"
+            );
         }
         Ok(Outcome { changes })
     }
@@ -118,7 +147,8 @@ impl<P: Plugin> Trial<P> {
 
 fn is_granted(granted: &Capabilities, change: &Change) -> bool {
     let may_run = |command: &Command| {
-        granted.allows_run(&command.argv) && command.env.iter().all(|(name, _)| granted.allows_env(name))
+        granted.allows_run(&command.argv)
+            && command.env.iter().all(|(name, _)| granted.allows_env(name))
     };
     match change {
         Change::Write { path, .. }
@@ -127,9 +157,22 @@ fn is_granted(granted: &Capabilities, change: &Change) -> bool {
         | Change::Folder { path, .. }
         | Change::Remove { path }
         | Change::Reserve { path } => granted.allows_write(path),
-        Change::Link { path, target } => granted.allows_write(path) && (target == "/dev/null" || granted.allows_write(target)),
-        Change::Unit { name, restart_on, .. } => granted.allows_unit(name) && restart_on.iter().all(|path| granted.allows_read(path)),
-        Change::Run { command, undo, watch, .. } => may_run(command) && undo.iter().all(may_run) && watch.iter().all(|path| granted.allows_read(path)),
+        Change::Link { path, target } => {
+            granted.allows_write(path) && (target == "/dev/null" || granted.allows_write(target))
+        }
+        Change::Unit {
+            name, restart_on, ..
+        } => granted.allows_unit(name) && restart_on.iter().all(|path| granted.allows_read(path)),
+        Change::Run {
+            command,
+            undo,
+            watch,
+            ..
+        } => {
+            may_run(command)
+                && undo.iter().all(may_run)
+                && watch.iter().all(|path| granted.allows_read(path))
+        }
         Change::Again => true,
     }
 }
@@ -138,8 +181,16 @@ fn is_resolved(artifacts: &[Artifact], image_archives: &[String], change: &Chang
     let find = |id: &String| artifacts.iter().find(|artifact| artifact.id == *id);
     let members = |id| Some(&find(id)?.archive.as_ref()?.members);
     match change {
-        Change::Install { artifact, member: None, .. } => find(artifact).is_some() || image_archives.contains(artifact),
-        Change::Install { artifact, member: Some(member), .. } => members(artifact).is_some_and(|all| all.is_empty() || all.contains(member)),
+        Change::Install {
+            artifact,
+            member: None,
+            ..
+        } => find(artifact).is_some() || image_archives.contains(artifact),
+        Change::Install {
+            artifact,
+            member: Some(member),
+            ..
+        } => members(artifact).is_some_and(|all| all.is_empty() || all.contains(member)),
         Change::Unpack { artifact, .. } => members(artifact).is_some(),
         _ => true,
     }

@@ -21,8 +21,15 @@ impl Version {
         let (numbers, suffix) = text.split_at(text.find(['-', '+', '~']).unwrap_or(text.len()));
         let mut numbers = numbers.split('.').map(|number| number.parse().ok());
         let (major, minor, patch) = (numbers.next()??, numbers.next()??, numbers.next()??);
-        let plain = suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-+~._".contains(c));
-        (plain && numbers.next().is_none()).then(|| Self { major, minor, patch, suffix: suffix.into() })
+        let plain = suffix
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-+~._".contains(c));
+        (plain && numbers.next().is_none()).then(|| Self {
+            major,
+            minor,
+            patch,
+            suffix: suffix.into(),
+        })
     }
 
     /// As [`Version::parse`], with a problem that names the component.
@@ -59,6 +66,10 @@ impl Version {
 /// Without a leading `v`.
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}{}", self.major, self.minor, self.patch, self.suffix)
+        write!(
+            f,
+            "{}.{}.{}{}",
+            self.major, self.minor, self.patch, self.suffix
+        )
     }
 }

@@ -1,5 +1,8 @@
 //! A step that sets kernel parameters, such as the `vm.max_map_count` that a database needs.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use keyway_sdk::{

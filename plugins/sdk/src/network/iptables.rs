@@ -8,13 +8,20 @@ use crate::{Changes, Command, Output};
 /// A pod brings its own iptables, which may use either back end. The last two serve
 /// systems that have no programs by back end.
 pub const SAVE: [&str; 6] = [
-    "iptables-nft-save", "ip6tables-nft-save", "iptables-legacy-save", "ip6tables-legacy-save",
-    "iptables-save", "ip6tables-save",
+    "iptables-nft-save",
+    "ip6tables-nft-save",
+    "iptables-legacy-save",
+    "ip6tables-legacy-save",
+    "iptables-save",
+    "ip6tables-save",
 ];
 pub const RESTORE: [&str; 6] = [
-    "iptables-nft-restore --noflush", "ip6tables-nft-restore --noflush",
-    "iptables-legacy-restore --noflush", "ip6tables-legacy-restore --noflush",
-    "iptables-restore --noflush", "ip6tables-restore --noflush",
+    "iptables-nft-restore --noflush",
+    "ip6tables-nft-restore --noflush",
+    "iptables-legacy-restore --noflush",
+    "ip6tables-legacy-restore --noflush",
+    "iptables-restore --noflush",
+    "ip6tables-restore --noflush",
 ];
 
 /// The answers to [`SAVE`].
@@ -33,13 +40,26 @@ struct Table<'a> {
 fn tables(saved: &Saved, names: Names) -> Vec<Table<'_>> {
     let by_back_end = saved.iter().take(4).any(|answer| !answer.not_found());
     let mut tables: Vec<Table> = Vec::new();
-    for (restore, saved) in RESTORE.into_iter().zip(saved).take(if by_back_end { 4 } else { 6 }) {
+    for (restore, saved) in RESTORE
+        .into_iter()
+        .zip(saved)
+        .take(if by_back_end { 4 } else { 6 })
+    {
         for line in saved.stdout.lines() {
             if let Some(name) = line.strip_prefix('*') {
-                tables.push(Table { restore, name, chains: Vec::new(), rules: Vec::new() });
+                tables.push(Table {
+                    restore,
+                    name,
+                    chains: Vec::new(),
+                    rules: Vec::new(),
+                });
             } else if let Some(table) = tables.last_mut() {
-                let chain = line.strip_prefix(':').and_then(|declaration| declaration.split(' ').next());
-                table.chains.extend(chain.filter(|chain| matches(names, chain)));
+                let chain = line
+                    .strip_prefix(':')
+                    .and_then(|declaration| declaration.split(' ').next());
+                table
+                    .chains
+                    .extend(chain.filter(|chain| matches(names, chain)));
                 table.rules.extend(line.strip_prefix("-A "));
             }
         }
@@ -49,7 +69,11 @@ fn tables(saved: &Saved, names: Names) -> Vec<Table<'_>> {
 
 impl Table<'_> {
     fn key(&self, chain: &str) -> String {
-        let family = if self.restore.starts_with("ip6") { "ip6" } else { "ip" };
+        let family = if self.restore.starts_with("ip6") {
+            "ip6"
+        } else {
+            "ip"
+        };
         format!("chain {family} {} {chain}", self.name)
     }
 
@@ -61,13 +85,21 @@ impl Table<'_> {
         let calico = chains.iter().any(|chain| chain.starts_with("cali-"));
         let mut script = String::new();
         for rule in &self.rules {
-            let names_one = rule.split(' ').zip(rule.split(' ').skip(1)).any(|pair| match pair {
-                ("-j" | "-g", target) => going.contains(target),
-                ("-i" | "-o", device) => links.contains(&device),
-                ("--comment", comment) => calico && comment.starts_with("\"cali:"),
-                _ => false,
-            });
-            if names_one && !rule.split(' ').next().is_some_and(|chain| going.contains(chain)) {
+            let names_one = rule
+                .split(' ')
+                .zip(rule.split(' ').skip(1))
+                .any(|pair| match pair {
+                    ("-j" | "-g", target) => going.contains(target),
+                    ("-i" | "-o", device) => links.contains(&device),
+                    ("--comment", comment) => calico && comment.starts_with("\"cali:"),
+                    _ => false,
+                });
+            if names_one
+                && !rule
+                    .split(' ')
+                    .next()
+                    .is_some_and(|chain| going.contains(chain))
+            {
                 script.push_str(&format!("-D {rule}\n"));
             }
         }
@@ -81,17 +113,34 @@ impl Table<'_> {
 /// A line for each chain with one of the names.
 pub fn keys(saved: &Saved, names: Names) -> Vec<String> {
     let tables = tables(saved, names);
-    tables.iter().flat_map(|table| table.chains.iter().map(|chain| table.key(chain))).collect()
+    tables
+        .iter()
+        .flat_map(|table| table.chains.iter().map(|chain| table.key(chain)))
+        .collect()
 }
 
-pub fn clear(saved: &Saved, names: Names, links: &[&str], is_new: &dyn Fn(&str) -> bool, out: &mut Changes) {
+pub fn clear(
+    saved: &Saved,
+    names: Names,
+    links: &[&str],
+    is_new: &dyn Fn(&str) -> bool,
+    out: &mut Changes,
+) {
     for table in tables(saved, names) {
-        let chains: Vec<&str> = table.chains.iter().copied().filter(|chain| is_new(&table.key(chain))).collect();
+        let chains: Vec<&str> = table
+            .chains
+            .iter()
+            .copied()
+            .filter(|chain| is_new(&table.key(chain)))
+            .collect();
         let removal = table.removal(&chains, links);
         if !removal.is_empty() {
             let transaction = format!("*{}\n{removal}COMMIT\n", table.name);
             let id = format!("{} {}", table.restore, table.name);
-            out.run(&id, Command::new(table.restore).arg("--wait").stdin(transaction));
+            out.run(
+                &id,
+                Command::new(table.restore).arg("--wait").stdin(transaction),
+            );
         }
     }
 }

@@ -23,10 +23,15 @@ impl Outcome {
 
     /// The text written to a path.
     pub fn file(&self, wanted: &str) -> Option<&str> {
-        self.changes.as_slice().iter().find_map(|change| match change {
-            Change::Write { path, content, .. } if path == wanted => str::from_utf8(content).ok(),
-            _ => None,
-        })
+        self.changes
+            .as_slice()
+            .iter()
+            .find_map(|change| match change {
+                Change::Write { path, content, .. } if path == wanted => {
+                    str::from_utf8(content).ok()
+                }
+                _ => None,
+            })
     }
 
     /// The commands to run, in order.
@@ -44,7 +49,12 @@ impl Outcome {
             Change::Run { undo, .. } => undo.as_ref().map(ToString::to_string),
             _ => None,
         };
-        self.changes.as_slice().iter().rev().filter_map(undo).collect()
+        self.changes
+            .as_slice()
+            .iter()
+            .rev()
+            .filter_map(undo)
+            .collect()
     }
 }
 
@@ -56,7 +66,11 @@ impl fmt::Debug for Outcome {
 
 pub(super) fn summary(change: &Change) -> String {
     match change {
-        Change::Write { path, sensitive: true, .. } => format!("write secret {path}"),
+        Change::Write {
+            path,
+            sensitive: true,
+            ..
+        } => format!("write secret {path}"),
         Change::Write { path, .. } => format!("write {path}"),
         Change::Install { path, .. } => format!("install {path}"),
         Change::Unpack { folder, .. } => format!("unpack {folder}"),
@@ -64,7 +78,12 @@ pub(super) fn summary(change: &Change) -> String {
         Change::Folder { path, .. } => format!("folder {path}"),
         Change::Remove { path } => format!("remove {path}"),
         Change::Reserve { path } => format!("reserve {path}"),
-        Change::Unit { name, enabled, running, .. } => {
+        Change::Unit {
+            name,
+            enabled,
+            running,
+            ..
+        } => {
             let enabled = enabled.map_or("", |on| if on { "enable " } else { "disable " });
             let running = running.map_or("", |on| if on { "start " } else { "stop " });
             format!("{enabled}{running}{name}")

@@ -20,7 +20,10 @@ pub struct ScriptedMachine {
 
 impl ScriptedMachine {
     pub(super) fn new(granted: Capabilities) -> Self {
-        Self { granted, ..Self::default() }
+        Self {
+            granted,
+            ..Self::default()
+        }
     }
 
     /// Adds a file, and so the folders above it.
@@ -31,17 +34,32 @@ impl ScriptedMachine {
 
     /// Makes commands that start with this text succeed. The longest match answers.
     pub fn answer(&mut self, start: &str, stdout: &str) -> &mut Self {
-        self.answers(start, [Output { stdout: stdout.into(), ..Output::default() }])
+        self.answers(
+            start,
+            [Output {
+                stdout: stdout.into(),
+                ..Output::default()
+            }],
+        )
     }
 
     /// Makes commands that start with this text fail.
     pub fn fail(&mut self, start: &str, status: i32, stderr: &str) -> &mut Self {
-        self.answers(start, [Output { status, stderr: stderr.into(), ..Output::default() }])
+        self.answers(
+            start,
+            [Output {
+                status,
+                stderr: stderr.into(),
+                ..Output::default()
+            }],
+        )
     }
 
     /// Gives the outputs in turn, and the last one from then on.
     pub fn answers(&mut self, start: &str, outputs: impl IntoIterator<Item = Output>) -> &mut Self {
-        self.answers.get_mut().insert(start.into(), outputs.into_iter().collect());
+        self.answers
+            .get_mut()
+            .insert(start.into(), outputs.into_iter().collect());
         self
     }
 
@@ -62,18 +80,40 @@ impl ScriptedMachine {
     }
 
     fn run(&self, command: &Command) -> Output {
-        let granted = self.granted.allows_query(&command.argv) && command.env.iter().all(|(name, _)| self.granted.allows_env(name));
-        assert!(granted, "the capabilities do not cover the query: {command}");
+        let granted = self.granted.allows_query(&command.argv)
+            && command
+                .env
+                .iter()
+                .all(|(name, _)| self.granted.allows_env(name));
+        assert!(
+            granted,
+            "the capabilities do not cover the query: {command}"
+        );
         let (line, mut answers) = (command.to_string(), self.answers.borrow_mut());
-        let outputs = answers.iter_mut().rev().find(|(start, _)| line.starts_with(*start));
-        let output = outputs.and_then(|(_, outputs)| if outputs.len() > 1 { outputs.pop_front() } else { outputs.front().cloned() });
-        output.unwrap_or(Output { status: Output::NOT_FOUND, ..Output::default() })
+        let outputs = answers
+            .iter_mut()
+            .rev()
+            .find(|(start, _)| line.starts_with(*start));
+        let output = outputs.and_then(|(_, outputs)| {
+            if outputs.len() > 1 {
+                outputs.pop_front()
+            } else {
+                outputs.front().cloned()
+            }
+        });
+        output.unwrap_or(Output {
+            status: Output::NOT_FOUND,
+            ..Output::default()
+        })
     }
 
     fn look<T>(&self, paths: &[&str], at: impl Fn(&str) -> T) -> Result<Vec<T>> {
         self.round_trips.update(|count| count + 1);
         for path in paths {
-            assert!(self.granted.allows_read(path), "the capabilities do not cover reading {path}");
+            assert!(
+                self.granted.allows_read(path),
+                "the capabilities do not cover reading {path}"
+            );
         }
         Ok(paths.iter().map(|path| at(path)).collect())
     }
@@ -91,14 +131,20 @@ impl Machine for ScriptedMachine {
 
     fn list_all(&self, paths: &[&str]) -> Result<Vec<Option<Vec<String>>>> {
         self.look(paths, |folder| {
-            let below = self.files.keys().filter_map(|path| path.strip_prefix(folder)?.strip_prefix('/'));
+            let below = self
+                .files
+                .keys()
+                .filter_map(|path| path.strip_prefix(folder)?.strip_prefix('/'));
             let names: BTreeSet<&str> = below.filter_map(|rest| rest.split('/').next()).collect();
             (!names.is_empty()).then(|| names.into_iter().map(Into::into).collect())
         })
     }
 
     fn secret(&self, name: &str) -> Result<Option<String>> {
-        assert!(self.granted.allows_secret(name), "the capabilities lack the secret {name}");
+        assert!(
+            self.granted.allows_secret(name),
+            "the capabilities lack the secret {name}"
+        );
         Ok(self.secrets.get(name).cloned())
     }
 
