@@ -49,8 +49,8 @@ spec:
                     type: string
                   imageArchives:
                     description: >-
-                      Whether hosts import `<host>/images/images-<arch>.tar`, checked against `<the
-                      same>.sha256`.
+                      Whether hosts import the images that `keyway artifacts pull` has put on the
+                      mirror.
                     type: boolean
                   overrides:
                     description: Other addresses, checksums or versions for single files.
@@ -103,6 +103,11 @@ spec:
                           If not set, requests are not signed.
                         type: string
                     type: object
+                  siteMirror:
+                    description: >-
+                      The URL of a copy of the mirror, from which hosts fetch by themselves in place
+                      of uploads.
+                    type: string
                   zone:
                     description: "`cn` for mirrors in China. It is ignored once `host` is set."
                     type: string
@@ -402,6 +407,10 @@ spec:
                           items:
                             type: string
                           type: array
+                        siteMirror:
+                          description: Replaces the KKCluster's `component.siteMirror` for this machine.
+                          maxLength: 2048
+                          type: string
                       required:
                       - address
                       type: object

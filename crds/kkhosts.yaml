@@ -247,6 +247,10 @@ spec:
                   The first-seen keys of the host and its bastion, by `address:port`. The
                   controller writes them.
                 type: object
+              siteMirror:
+                description: Replaces the KKCluster's `component.siteMirror` for this machine.
+                maxLength: 2048
+                type: string
             required:
             - address
             type: object

@@ -21,7 +21,10 @@ pub struct Component {
     /// The service behind `s3://` URLs.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub s3: Option<S3>,
-    /// Whether hosts import `<host>/images/images-<arch>.tar`, checked against `<the same>.sha256`.
+    /// The URL of a copy of the mirror, from which hosts fetch by themselves in place of uploads.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub site_mirror: String,
+    /// Whether hosts import the images that `keyway artifacts pull` has put on the mirror.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub image_archives: bool,
 }

@@ -41,6 +41,10 @@ pub struct Host {
     #[schemars(length(max = 256))]
     #[serde(default, skip_serializing_if = "is_unset")]
     pub failure_domain: String,
+    /// Replaces the KKCluster's `component.siteMirror` for this machine.
+    #[schemars(length(max = 2048))]
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub site_mirror: String,
 }
 
 impl Host {

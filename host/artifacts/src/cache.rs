@@ -31,7 +31,23 @@ pub struct Blob {
     pub sha256: String,
     pub size: u64,
     pub path: PathBuf,
+    /// The download that it is, or is a member of.
+    pub origin: Origin,
     _in_use: Arc<File>,
+}
+
+/// A file as it was downloaded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub sha256: String,
+    pub size: u64,
+}
+
+impl Blob {
+    pub(crate) async fn read(&self) -> Result<Vec<u8>, crate::Error> {
+        let content = tokio::fs::read(&self.path).await;
+        content.map_err(|cause| crate::Error::cache(&self.path, cause))
+    }
 }
 
 pub(crate) struct Incoming {
@@ -46,6 +62,7 @@ struct Record {
     mode: u32,
     sha256: String,
     size: u64,
+    origin: Origin,
 }
 
 pub(crate) struct Cache {
@@ -98,7 +115,12 @@ impl Cache {
         }))
     }
 
-    pub fn insert(&self, key: &str, files: Vec<Incoming>) -> io::Result<Vec<Blob>> {
+    pub fn insert(
+        &self,
+        key: &str,
+        origin: &Origin,
+        files: Vec<Incoming>,
+    ) -> io::Result<Vec<Blob>> {
         let _turn = self.take_turn()?;
         let mut records = Vec::new();
         for Incoming {
@@ -116,6 +138,7 @@ impl Cache {
                 mode,
                 sha256,
                 size,
+                origin: origin.clone(),
             });
         }
         let index = NamedTempFile::new_in(self.staging())?;
@@ -153,7 +176,7 @@ impl Cache {
         self.folder.join("blobs").join(sha256)
     }
 
-    fn is_sound(&self, sha256: &str) -> bool {
+    pub fn is_sound(&self, sha256: &str) -> bool {
         File::open(self.blob_path(sha256))
             .and_then(staging::hash)
             .is_ok_and(|actual| actual == sha256)
@@ -166,6 +189,7 @@ impl Cache {
             mode,
             sha256,
             size,
+            origin,
         }: Record,
     ) -> io::Result<Blob> {
         let path = self.blob_path(&sha256);
@@ -192,6 +216,7 @@ impl Cache {
             sha256,
             size,
             path,
+            origin,
             _in_use: shared,
         })
     }

@@ -17,6 +17,7 @@ pub(crate) struct Checksum {
     pub witness: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Published {
     pub id: String,
     /// Checksum files, tried in order.
@@ -25,6 +26,7 @@ pub(crate) struct Published {
     pub names: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) enum Expected {
     Stated(Checksum),
     Published(Published),
@@ -109,7 +111,7 @@ impl Expected {
 }
 
 /// The hash of the first of `names` that a checksum file lists, unless it lists two for it.
-fn find(text: &str, names: &[String]) -> Option<String> {
+pub(crate) fn find(text: &str, names: &[String]) -> Option<String> {
     let text = text.trim_start_matches('\u{feff}').trim();
     // `sha256sum < file` names it `-`.
     let bare = text
@@ -139,7 +141,7 @@ fn find(text: &str, names: &[String]) -> Option<String> {
 }
 
 /// The hash and path in a line of GNU or BSD form. Other lines, such as PGP armour, have none.
-fn entry(line: &str) -> Option<(&str, &str)> {
+pub(crate) fn entry(line: &str) -> Option<(&str, &str)> {
     let line = line.trim();
     let (hash, path) = match line.strip_prefix("SHA256 (") {
         Some(rest) => rest.rsplit_once(") = ").map(|(path, hash)| (hash, path))?,

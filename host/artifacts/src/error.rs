@@ -36,6 +36,10 @@ pub enum Error {
     BadArchive { url: String, cause: String },
     #[error("{reference} is not a Wasm plugin: {cause}")]
     NotAPlugin { reference: String, cause: String },
+    #[error("the image {reference} cannot be used: {cause}")]
+    BadImage { reference: String, cause: String },
+    #[error("cannot write the folder {}: {cause}", .folder.display())]
+    Folder { folder: PathBuf, cause: String },
     #[error("the registry login is not a Docker configuration: {0}")]
     BadLogin(String),
     #[error("cannot use the download cache in {}: {cause}", .folder.display())]
@@ -72,6 +76,8 @@ impl Error {
                 "use the publisher's tar archive, in a version that the plugin supports"
             }
             Self::NotAPlugin { .. } => "publish the plugin with `keyway plugin push`",
+            Self::BadImage { .. } => "name a container image that is built for each architecture",
+            Self::Folder { .. } => "check the folder's free space and owner, then run this again",
             Self::BadLogin(_) => "make the Secret with `kubectl create secret docker-registry`",
             Self::Cache { .. } => "check the folder's free space and owner; it is safe to delete",
         }
@@ -89,9 +95,9 @@ impl Error {
             Self::NoChecksum { .. } => "ChecksumMissing",
             Self::BadChecksum { .. } => "ChecksumInvalid",
             Self::ChecksumMismatch { .. } => "ChecksumMismatch",
-            Self::BadArchive { .. } => "ArchiveInvalid",
+            Self::BadArchive { .. } | Self::BadImage { .. } => "ArchiveInvalid",
             Self::NotAPlugin { .. } => "PluginInvalid",
-            Self::Cache { .. } => "CacheFailed",
+            Self::Cache { .. } | Self::Folder { .. } => "CacheFailed",
         }
     }
 

@@ -4,7 +4,8 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, LOCATION, RANGE};
-use reqwest::{Client, Response, redirect};
+use reqwest::{Certificate, Client, Identity, Response, redirect};
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -22,9 +23,26 @@ const MAX_REDIRECTS: usize = 10;
 pub(crate) struct Http {
     plain: OnceCell<Client>,
     secure: OnceCell<Client>,
+    tls: Tls,
+}
+
+/// What a server needs beyond the system's authorities, in PEM form.
+#[derive(Clone, Default)]
+pub(crate) struct Tls {
+    pub ca: Option<String>,
+    /// A client certificate and its key.
+    pub identity: Option<SecretString>,
+    pub unverified: bool,
 }
 
 impl Http {
+    pub fn with(tls: Tls) -> Self {
+        Self {
+            tls,
+            ..Self::default()
+        }
+    }
+
     /// Asks for `url` from byte `offset` on. `headers` go to its own server only.
     pub async fn get(
         &self,
@@ -67,7 +85,8 @@ impl Http {
         let secure = url.scheme() == "https" || proxy_speaks_tls();
         let cell = if secure { &self.secure } else { &self.plain };
         cell.get_or_try_init(async || {
-            let built = tokio::task::spawn_blocking(move || build(secure)).await;
+            let tls = secure.then(|| self.tls.clone());
+            let built = tokio::task::spawn_blocking(move || build(tls)).await;
             built
                 .map_err(|cause| Error::failed(url, cause, true))?
                 .map_err(|cause| explain(url, cause))
@@ -85,20 +104,26 @@ pub(crate) fn choose_crypto() {
     drop(rustls::crypto::ring::default_provider().install_default());
 }
 
-fn build(secure: bool) -> reqwest::Result<Client> {
+fn build(tls: Option<Tls>) -> reqwest::Result<Client> {
     choose_crypto();
-    let builder = Client::builder()
+    let mut builder = Client::builder()
         .user_agent(USER_AGENT)
         .redirect(redirect::Policy::none())
         .dns_resolver(Guarded(System))
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT);
-    if secure {
-        builder
-    } else {
-        builder.tls_certs_only([])
+    let Some(tls) = tls else {
+        return builder.tls_certs_only([]).build();
+    };
+    if let Some(pem) = tls.ca {
+        builder = builder.tls_certs_merge(Certificate::from_pem_bundle(pem.as_bytes())?);
     }
-    .build()
+    if let Some(pem) = tls.identity {
+        builder = builder.identity(Identity::from_pem(pem.expose_secret().as_bytes())?);
+    }
+    builder
+        .tls_danger_accept_invalid_certs(tls.unverified)
+        .build()
 }
 
 fn proxy_speaks_tls() -> bool {

@@ -8,6 +8,7 @@ mod archive;
 mod cache;
 mod checksum;
 mod error;
+mod folder;
 mod guard;
 mod http;
 mod local;
@@ -18,8 +19,9 @@ mod staging;
 mod store;
 mod transfer;
 
-pub use cache::Blob;
+pub use cache::{Blob, Origin};
 pub use error::Error;
+pub use folder::{Folder, Kept};
 pub use local::LocalFiles;
 pub use s3::S3;
 pub use sources::{Override, Sources};

@@ -1,12 +1,18 @@
-//! Plugins in OCI registries, as one `application/wasm` layer under a Wasm configuration.
+//! OCI registries: container images, and plugins as one `application/wasm` layer under a Wasm
+//! configuration.
 
+mod image;
+pub(crate) mod layout;
 mod login;
 mod pull;
 mod push;
+mod registries;
+mod repository;
 
 pub use login::Login;
 pub use pull::pull_plugin;
 pub use push::push_plugin;
+pub use registries::Registries;
 
 use oci_client::Reference;
 

@@ -5,7 +5,7 @@ use url::Url;
 
 use crate::address::{self, ANY, WEB};
 use crate::checksum::{self, Expected, Published};
-use crate::{Error, S3};
+use crate::{Error, S3, guard};
 
 /// The operator's say on downloads. An empty string counts as absent.
 #[derive(Clone, Default)]
@@ -16,6 +16,8 @@ pub struct Sources {
     pub host: Option<String>,
     pub overrides: Vec<Override>,
     pub s3: Option<S3>,
+    /// A mirror from which the machine fetches its files by itself.
+    pub site_mirror: Option<String>,
 }
 
 /// Another address or checksum for one artifact. Of several that match, the most specific
@@ -53,6 +55,70 @@ impl Sources {
     /// The address that an artifact is fetched from. It may hold the operator's login.
     pub fn locate(&self, artifact: &Artifact, arch: &str) -> Result<Url, Error> {
         Ok(self.located(artifact, arch)?.url)
+    }
+
+    /// Where the machine fetches an artifact by itself, if it does.
+    pub fn at_site(&self, artifact: &Artifact, arch: &str) -> Result<Option<Url>, Error> {
+        const WHAT: &str = "the site mirror";
+        let Some(mirror) = given(&self.site_mirror) else {
+            return Ok(None);
+        };
+        let base = address::parse(mirror, WEB, WHAT)?;
+        guard::admit(&base, None)?;
+        if address::shown(&base) != base.as_str() {
+            return Err(Error::BadAddress {
+                what: WHAT.into(),
+                cause: "it has a login or a query, which any user of a machine could see".into(),
+            });
+        }
+        self.on_mirror(mirror).locate(artifact, arch).map(Some)
+    }
+
+    /// These sources with every file on another mirror, at the path that it has below `host`.
+    #[must_use]
+    pub fn on_mirror(&self, mirror: &str) -> Self {
+        let mut moved = self.clone();
+        moved.host = Some(mirror.to_owned());
+        moved
+            .overrides
+            .iter_mut()
+            .for_each(|entry| entry.url = None);
+        moved
+    }
+
+    /// These sources without their mirror, and without the paths that are on it.
+    #[must_use]
+    pub fn without_mirror(&self) -> Self {
+        let mut direct = self.clone();
+        if given(&direct.host.take()).is_some() {
+            for entry in direct
+                .overrides
+                .iter_mut()
+                .filter(|entry| given(&entry.url).is_none())
+            {
+                entry.path = None;
+                entry.checksum_path.take_if(|path| !path.contains("://"));
+            }
+        }
+        direct
+    }
+
+    /// Whether an override sends for the artifact, or for its checksum, past any mirror.
+    pub fn bypass_mirror(&self, artifact: &Artifact, arch: &str) -> bool {
+        self.matching(artifact, arch).iter().any(|entry| {
+            given(&entry.url).is_some()
+                || given(&entry.checksum_path).is_some_and(|path| path.contains("://"))
+        })
+    }
+
+    /// Whether an override ties the artifact to one file, by its address or its hash.
+    pub fn single_out(&self, artifact: &Artifact, arch: &str) -> bool {
+        let mut overrides = self.matching(artifact, arch).into_iter();
+        overrides.any(|entry| {
+            [&entry.url, &entry.path, &entry.sha256]
+                .into_iter()
+                .any(|field| given(field).is_some())
+        })
     }
 
     fn located(&self, artifact: &Artifact, arch: &str) -> Result<Located, Error> {

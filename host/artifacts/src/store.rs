@@ -12,11 +12,11 @@ use keyway_model::{Archive, Artifact};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::address::{self, ANY, shown};
-use crate::cache::{Cache, Incoming};
-use crate::checksum::{self, Expected};
+use crate::cache::{Cache, Incoming, Origin};
+use crate::checksum::{self, Checksum, Expected};
 use crate::error::one_line;
 use crate::staging::Spool;
-use crate::transfer::{Fetcher, Request};
+use crate::transfer::{self, Fetcher, Request};
 use crate::{Blob, Error, LocalFiles, S3, Sources, archive};
 
 /// Room for a package ISO.
@@ -48,6 +48,7 @@ pub struct Fetched {
 }
 
 /// All that decides what a download comes to.
+#[derive(Clone)]
 pub(crate) struct Order {
     pub request: Request,
     pub expected: Expected,
@@ -102,28 +103,71 @@ impl Store {
         arch: &str,
         sources: &Sources,
     ) -> Result<Fetched, Error> {
+        let mut order = self.order(artifact, arch, sources).await?;
+        // Edits count at once in a local folder, where looking costs nothing, and in a file that
+        // has no version, such as an archive of images.
+        if order.request.url.scheme() == "file" || artifact.version.is_empty() {
+            order.expected = Expected::Stated(self.checksum(&order).await?);
+        }
+        self.obtain(order).await
+    }
+
+    pub(crate) async fn order(
+        &self,
+        artifact: &Artifact,
+        arch: &str,
+        sources: &Sources,
+    ) -> Result<Order, Error> {
         let request = Request::new(sources.locate(artifact, arch)?, sources.s3.as_ref());
-        let mut expected = sources.expected(artifact, arch)?;
-        // Looking at a local folder costs nothing, so the rule on it and edits to it always count.
+        let expected = sources.expected(artifact, arch)?;
+        // The rule on local files counts for a cached one too.
         if request.url.scheme() == "file" {
             self.fetcher().local.open(&request.url).await?;
-            expected = Expected::Stated(
-                expected
-                    .resolve(self.fetcher(), sources.s3.as_ref())
-                    .await?,
-            );
         }
         let in_bucket =
             request.s3.is_some() || expected.identity().iter().any(|url| url.starts_with("s3:"));
-        let s3 = sources.s3.clone().filter(|_| in_bucket);
-        self.obtain(Order {
+        Ok(Order {
             request,
             expected,
             archive: artifact.archive.clone(),
             limit: MAX_DOWNLOAD_BYTES,
-            s3,
+            s3: sources.s3.clone().filter(|_| in_bucket),
         })
-        .await
+    }
+
+    pub(crate) async fn checksum(&self, order: &Order) -> Result<Checksum, Error> {
+        match order
+            .expected
+            .resolve(self.fetcher(), order.s3.as_ref())
+            .await
+        {
+            Err(unknown @ Error::NoChecksum { .. }) => {
+                Err(self.missing_or(&order.request, unknown).await)
+            }
+            resolved => resolved,
+        }
+    }
+
+    /// One file, hashed again, for uses in which no machine would notice damage in the cache.
+    pub(crate) async fn sound_file(&self, order: Order) -> Result<Blob, Error> {
+        let url = &order.request.url;
+        for _ in 0..2 {
+            for blob in self.obtain(order.clone()).await?.files {
+                transfer::within(url, blob.size, order.limit)?;
+                let sha256 = blob.sha256.clone();
+                if self
+                    .in_cache(move |cache| Ok(cache.is_sound(&sha256)))
+                    .await?
+                {
+                    return Ok(blob);
+                }
+                self.forget(&blob).await;
+            }
+        }
+        Err(Error::cache(
+            &self.0.cache.folder,
+            "it keeps damaging a file",
+        ))
     }
 
     /// A file of at most `limit` bytes, neither cached nor checked. `headers` go to its own
@@ -201,21 +245,15 @@ impl Store {
         if let Some(blobs) = self.in_cache(move |cache| cache.find(&wanted)).await? {
             return Ok(blobs);
         }
+        let url = shown(&order.request.url);
+        tracing::debug!("fetching {url}");
+        let checksum = self.checksum(&order).await?;
         let Order {
             request,
-            expected,
             archive,
             limit,
-            s3,
+            ..
         } = order;
-        let url = shown(&request.url);
-        tracing::debug!("fetching {url}");
-        let checksum = match expected.resolve(self.fetcher(), s3.as_ref()).await {
-            Err(unknown @ Error::NoChecksum { .. }) => {
-                return Err(self.missing_or(&request, unknown).await);
-            }
-            resolved => resolved?,
-        };
         let mut spool = Spool::start(self.0.cache.staging());
         let transferred = self
             .fetcher()
@@ -225,6 +263,10 @@ impl Store {
         transferred?;
         checksum.verify(&request.url, &staged.sha256)?;
 
+        let origin = Origin {
+            sha256: staged.sha256.clone(),
+            size: staged.size,
+        };
         let files = match archive {
             None => vec![Incoming {
                 member: None,
@@ -254,7 +296,8 @@ impl Store {
                     })?
             }
         };
-        self.in_cache(move |cache| cache.insert(&key, files)).await
+        self.in_cache(move |cache| cache.insert(&key, &origin, files))
+            .await
     }
 
     /// A mistyped version lacks both its files, and then the artifact is the one to name.

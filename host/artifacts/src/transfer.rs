@@ -1,5 +1,6 @@
 //! Brings a file's bytes from any source, through cuts and passing failures.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -22,11 +23,14 @@ const SMALL_DEADLINE: Duration = Duration::from_secs(120);
 const LOCAL_CHUNK_BYTES: usize = 256 << 10;
 
 /// It has no `Debug`, as each field may hold a secret.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     /// Set for an `s3://` address, and for no other.
     pub s3: Option<S3>,
+    /// For a server that needs TLS settings of its own.
+    pub http: Option<Arc<Http>>,
 }
 
 impl Request {
@@ -36,6 +40,7 @@ impl Request {
             url,
             headers: HeaderMap::new(),
             s3,
+            http: None,
         }
     }
 
@@ -143,8 +148,7 @@ impl Fetcher {
     ) -> Result<(), Error> {
         let url = &request.url;
         let signed = request.s3.as_ref().map(|s3| s3.sign(url)).transpose()?;
-        let response = self
-            .http
+        let response = (request.http.as_deref().unwrap_or(&self.http))
             .get(signed.as_ref().unwrap_or(url), &request.headers, offset)
             .await?;
         // The cut came after the last byte. The checksum will tell if not.

@@ -1,11 +1,12 @@
 //! Brings artifacts to the machine's cache while the steps before them run.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use keyway_artifacts::{Blob, Sources, Store};
+use keyway_model::Artifact;
 use keyway_ssh::{Compress, Shell};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,6 +15,7 @@ use crate::machine::Machine;
 use crate::resolve::Work;
 use crate::run::Run;
 use crate::script::{self, CACHE};
+use crate::site_mirror::Parcel;
 use crate::{Event, Fault};
 
 /// Enough that the link stays busy while the machine finishes off a file.
@@ -47,6 +49,8 @@ struct Link {
     turns: Semaphore,
     /// Bytes that have arrived, and bytes in all.
     progress: Mutex<(u64, u64)>,
+    /// What the machine fetches by itself, by the hash of the download.
+    parcels: Mutex<HashMap<String, Arc<Parcel>>>,
 }
 
 impl Delivery {
@@ -58,27 +62,25 @@ impl Delivery {
         machine: &Machine,
         work: &Work,
     ) -> Self {
-        let download = |(label, artifact): (&str, &keyway_model::Artifact)| {
-            let (store, sources, arch) =
-                (store.clone(), sources.clone(), machine.facts.arch.clone());
-            let (id, artifact) = (artifact.id.clone(), artifact.clone());
-            (
-                label.to_owned(),
-                id,
-                task(async move { Ok(store.get(&artifact, &arch, &sources).await?.files) }),
-            )
-        };
-        let link = Link {
+        let link = Arc::new(Link {
             run: run.clone(),
             shell: machine.shell.clone(),
             store: store.clone(),
             cached: machine.cached.clone(),
             turns: Semaphore::new(UPLOADS_AT_ONCE),
             progress: Mutex::default(),
+            parcels: Mutex::default(),
+        });
+        let download = |(label, artifact): (&str, &Artifact)| {
+            let arch = machine.facts.arch.clone();
+            let files = link
+                .clone()
+                .download(artifact.clone(), arch, sources.clone());
+            (label.to_owned(), artifact.id.clone(), task(files))
         };
         Self {
             downloads: work.artifacts().map(download).collect(),
-            link: Arc::new(link),
+            link,
             uploads: Mutex::default(),
         }
     }
@@ -120,23 +122,53 @@ pub fn cached_path(blob: &Blob) -> String {
 }
 
 impl Link {
+    async fn download(
+        self: Arc<Self>,
+        artifact: Artifact,
+        arch: String,
+        sources: Sources,
+    ) -> Result<Vec<Blob>, Fault> {
+        let files = self.store.get(&artifact, &arch, &sources).await?.files;
+        if let Some((url, first)) = sources.at_site(&artifact, &arch)?.zip(files.first()) {
+            let parcel = Arc::new(Parcel::new(url.into(), files.clone()));
+            self.parcels()
+                .entry(first.origin.sha256.clone())
+                .or_insert(parcel);
+        }
+        Ok(files)
+    }
+
     async fn send(self: Arc<Self>, blob: Blob) -> Result<(), Fault> {
         self.report(0, blob.size);
         let _turn = self.turns.acquire().await;
         let path = cached_path(&blob);
-        if !self.is_cached(&blob, &path).await?
-            && let Err(error) = self
-                .shell
-                .upload(&blob.path, &path, &blob.sha256, Compress::Auto)
-                .await
-        {
-            if !error.is_connection_lost() {
-                self.store.forget(&blob).await;
+        if !self.is_cached(&blob, &path).await? {
+            let parcel = self.parcels().get(&blob.origin.sha256).cloned();
+            match parcel {
+                Some(parcel) => parcel.fetch(&self.shell).await?,
+                None => self.upload(&blob, &path).await?,
             }
-            return Err(error.into());
         }
         self.report(blob.size, 0);
         Ok(())
+    }
+
+    async fn upload(&self, blob: &Blob, path: &str) -> Result<(), Fault> {
+        let sent = self
+            .shell
+            .upload(&blob.path, path, &blob.sha256, Compress::Auto)
+            .await;
+        if sent
+            .as_ref()
+            .is_err_and(|error| !error.is_connection_lost())
+        {
+            self.store.forget(blob).await;
+        }
+        sent.map(drop).map_err(Fault::from)
+    }
+
+    fn parcels(&self) -> MutexGuard<'_, HashMap<String, Arc<Parcel>>> {
+        self.parcels.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn is_cached(&self, blob: &Blob, path: &str) -> Result<bool, Fault> {

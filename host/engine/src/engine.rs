@@ -29,6 +29,7 @@ pub struct Engine {
 
 #[derive(Clone, Copy)]
 enum Task<'a> {
+    Inspect(&'a str, &'a Target),
     Provision(&'a Job, Goal),
     Reset(&'a ResetJob),
 }
@@ -93,23 +94,31 @@ impl Engine {
         self.perform(Task::Reset(job), front, cancel).await
     }
 
-    /// What the job's plugins would need on a machine of this architecture, with no machine asked.
+    /// Tells [`Front::inspected`] the machine's facts, whoever holds it. It changes nothing.
+    pub async fn inspect(
+        &self,
+        host: &str,
+        target: &Target,
+        front: Arc<dyn Front>,
+    ) -> Result<(), Failure> {
+        self.perform(Task::Inspect(host, target), front, CancellationToken::new())
+            .await
+            .map(drop)
+    }
+
+    /// What the job's plugins would need on a machine with these facts, with no machine asked.
     pub async fn resolve_for(
         &self,
         job: &Job,
-        arch: &str,
+        facts: &Facts,
         front: Arc<dyn Front>,
     ) -> Result<Vec<Resolution>, Failure> {
         let run = Run::new(&job.request.host.name, front, CancellationToken::new());
-        let facts = Facts {
-            arch: arch.into(),
-            ..Facts::default()
-        };
         let chooser = Chooser {
             run: &run,
             job,
             sandbox: &self.sandbox,
-            facts: &facts,
+            facts,
             pinned: None,
         };
         let work = run
@@ -134,8 +143,9 @@ impl Engine {
         cancel: CancellationToken,
     ) -> Result<Outcome, Failure> {
         let (host, target) = match task {
-            Task::Provision(job, _) => (&job.request.host.name, &job.target),
-            Task::Reset(job) => (&job.host, &job.target),
+            Task::Inspect(host, target) => (host, target),
+            Task::Provision(job, _) => (job.request.host.name.as_str(), &job.target),
+            Task::Reset(job) => (job.host.as_str(), &job.target),
         };
         let run = Run::new(host, front, cancel);
         let keys = FirstKeys {
@@ -205,6 +215,12 @@ impl Engine {
         connected: impl FnOnce(),
     ) -> Result<bool, Fault> {
         match task {
+            Task::Inspect(..) => {
+                let machine = Machine::look(shell).await?;
+                connected();
+                run.front.inspected(&machine.facts).await;
+                Ok(machine.progress().bootstrapped)
+            }
             Task::Provision(job, goal) => {
                 let provisioning = Provisioning::begin(self, run, job, shell, goal).await?;
                 connected();

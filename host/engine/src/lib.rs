@@ -20,6 +20,7 @@ mod reset;
 mod resolve;
 mod run;
 mod script;
+mod site_mirror;
 
 pub use engine::Engine;
 pub use event::{Audit, Event, Outcome, Step, Verdict};

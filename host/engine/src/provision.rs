@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use keyway_model::Progress;
 use keyway_ssh::Shell;
+use keyway_userdata::Program;
 
 use crate::bootstrap::{self, Bootstrap};
 use crate::broker::{Broker, Mode};
@@ -16,7 +17,7 @@ use crate::machine::Machine;
 use crate::member::{self, Installation};
 use crate::resolve::{self, Work};
 use crate::run::Run;
-use crate::{Engine, Fault, Job, Outlook, Step, script};
+use crate::{Engine, Fault, Job, Outlook, Step, script, site_mirror};
 
 /// How far a job goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +77,7 @@ impl<'a> Provisioning<'a> {
         let work = run.step(Step::Resolve, self.resolve()).await?;
         if goal == Goal::Check {
             run.step(Step::Check, self.check(&work)).await?;
+            self.program_at_hand(&work).await?;
             return Ok(self.progress.bootstrapped);
         }
         let delivery = Delivery::start(
@@ -86,13 +88,14 @@ impl<'a> Provisioning<'a> {
             &work,
         );
         run.step(Step::Check, self.check(&work)).await?;
+        let program = self.program_at_hand(&work).await?;
         if goal == Goal::Plan {
             self.change(Mode::Plan, &work, &delivery).await?;
-            return self.show_bootstrap(&work).await;
+            return self.show_bootstrap(program).await;
         }
         self.claim(&work).await?;
         self.install(&work, delivery).await?;
-        self.bootstrap(&work).await
+        self.bootstrap(&work, program).await
     }
 
     fn ensure_resumable(&self) -> Result<(), Fault> {
@@ -160,6 +163,7 @@ impl<'a> Provisioning<'a> {
                 "use a machine that does",
             ));
         }
+        problems.extend(site_mirror::problems(&self.job.sources, &self.machine, work).await?);
         problems.extend(
             try_join_all(checks.collect::<Vec<_>>())
                 .await?
@@ -246,18 +250,37 @@ impl<'a> Provisioning<'a> {
         Ok(())
     }
 
-    async fn bootstrap(&mut self, work: &Work) -> Result<bool, Fault> {
+    /// Data that need not be waited for is checked before the machine is changed.
+    async fn program_at_hand(&self, work: &Work) -> Result<Option<Program>, Fault> {
+        if self.progress.bootstrapped || !self.run.front.has_bootstrap_data_at_hand() {
+            return Ok(None);
+        }
+        self.program(work).await
+    }
+
+    async fn program(&self, work: &Work) -> Result<Option<Program>, Fault> {
+        let Some(data) = self.bootstrap_data().await? else {
+            return Ok(None);
+        };
+        self.bootstrapper()
+            .compile(&self.machine, &data, Some(work))
+            .await
+            .map(Some)
+    }
+
+    async fn bootstrap(&mut self, work: &Work, at_hand: Option<Program>) -> Result<bool, Fault> {
         if self.progress.bootstrapped {
             return self.attach().await;
         }
-        let Some(data) = self.bootstrap_data().await? else {
+        let program = match at_hand {
+            None => self.program(work).await?,
+            program => program,
+        };
+        let Some(program) = program else {
             return Ok(false);
         };
         let (bootstrap, machine) = (self.bootstrapper(), &mut self.machine);
         let run_once = async {
-            let program = bootstrap
-                .compile(machine, &data, work.bootstrap_environment())
-                .await?;
             bootstrap.stage(machine, &program).await?;
             bootstrap
                 .run
@@ -278,15 +301,9 @@ impl<'a> Provisioning<'a> {
         Ok(true)
     }
 
-    async fn show_bootstrap(&self, work: &Work) -> Result<bool, Fault> {
-        if !self.progress.bootstrapped
-            && let Some(data) = self.bootstrap_data().await?
-        {
-            let bootstrap = self.bootstrapper();
+    async fn show_bootstrap(&self, program: Option<Program>) -> Result<bool, Fault> {
+        if let Some(program) = program {
             let show = async {
-                let program = bootstrap
-                    .compile(&self.machine, &data, work.bootstrap_environment())
-                    .await?;
                 program
                     .summary
                     .into_iter()

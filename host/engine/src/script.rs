@@ -27,6 +27,7 @@ pub const ATTACH: &str = include_str!("scripts/attach.sh");
 pub const CLEAR: &str = include_str!("scripts/clear.sh");
 pub const CLOSE_LEDGER: &str = include_str!("scripts/close-ledger.sh");
 pub const FACTS: &str = include_str!("scripts/facts.sh");
+pub const FETCH: &str = include_str!("scripts/fetch.sh");
 pub const OPEN_LEDGER: &str = include_str!("scripts/open-ledger.sh");
 pub const PLACE: &str = include_str!("scripts/place.sh");
 pub const READ: &str = include_str!("scripts/read.sh");

@@ -11,7 +11,7 @@ use crate::lineup::lineup;
 use crate::registry::Access;
 use crate::request::request;
 use crate::sources::{image_archives, sources};
-use crate::{Secrets, target};
+use crate::{Secrets, given, kubernetes_version, target};
 
 /// The objects that bear on one host.
 #[derive(Clone, Copy)]
@@ -45,6 +45,9 @@ pub async fn job(
     let registry = Access::read(&kk_cluster.registry, secrets, files).await?;
     let lineup = lineup(inputs, registry.secret, secrets).await?;
     let has_proxy = lineup.secrets.contains_key(keyway_model::PROXY_SECRET);
+    let mut sources = sources(&kk_cluster.component, secrets).await?;
+    sources.site_mirror = given(&host.host.site_mirror).or(sources.site_mirror);
+    let version = kubernetes_version(inputs.kubernetes_version)?;
     Ok(Job {
         target: target(
             &host.host,
@@ -56,9 +59,9 @@ pub async fn job(
         .await?,
         claim,
         request: request(inputs, registry.ca, has_proxy).await?,
-        sources: sources(&kk_cluster.component, secrets).await?,
+        sources,
         lineup,
-        image_archives: image_archives(&kk_cluster.component)?,
+        image_archives: image_archives(&kk_cluster.component, &version)?,
         pins: None,
         bootstrap_started: false,
         revisit_node: false,

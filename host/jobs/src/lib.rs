@@ -14,9 +14,10 @@ mod target;
 pub use job::{Inputs, job};
 pub use plugins::{check_digest, config_map_plugin, entry_plugin};
 pub use pool::{Pool, in_cluster_pool, inline_hosts, preference, provider_id};
+pub use registry::registries;
 pub use request::{internal_address, kubernetes_version};
 pub use secrets::{SecretData, Secrets, login_secret_names, secret_names};
-pub use sources::sources;
+pub use sources::{ARCHITECTURES, image_archive, sources};
 pub use target::{Hop, hops, seen_key_name, target};
 
 /// In the API types, an empty string means "not set".

@@ -2,7 +2,7 @@
 
 use keyway_api::{Registry, RegistryAuth};
 use keyway_artifacts::LocalFiles;
-use keyway_artifacts::oci::Login;
+use keyway_artifacts::oci::{Login, Registries};
 use keyway_engine::Fault;
 use keyway_model::RegistrySecret;
 use secrecy::ExposeSecret;
@@ -66,6 +66,20 @@ impl Access {
             secret: is_needed.then_some(found),
         })
     }
+}
+
+/// A KKCluster's `registry` with its Secret read, for pulling images as its nodes would.
+pub async fn registries(
+    registry: &Registry,
+    secrets: &dyn Secrets,
+    files: &LocalFiles,
+) -> Result<Registries, Fault> {
+    let Access { ca, secret } = Access::read(registry, secrets, files).await?;
+    Ok(Registries {
+        settings: crate::request::registry(registry, ca),
+        secret: secret.unwrap_or_default(),
+        logins: None,
+    })
 }
 
 /// The places where a certificate or a key may be.

@@ -193,7 +193,7 @@ fn repository(repository: &api::Repository) -> model::Repository {
     }
 }
 
-fn registry(registry: &api::Registry, ca: Option<String>) -> model::Registry {
+pub(crate) fn registry(registry: &api::Registry, ca: Option<String>) -> model::Registry {
     model::Registry {
         private_registry: given(&registry.private_registry),
         namespace_override: given(&registry.namespace_override),

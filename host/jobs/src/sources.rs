@@ -10,7 +10,8 @@ use keyway_model::Artifact;
 use crate::given;
 use crate::secrets::{Secret, Secrets};
 
-const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
+/// Those that Keyway installs on.
+pub const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
 
 /// A KKCluster's `component`, with its Secret read.
 pub async fn sources(component: &Component, secrets: &dyn Secrets) -> Result<Sources, Fault> {
@@ -32,6 +33,7 @@ pub async fn sources(component: &Component, secrets: &dyn Secrets) -> Result<Sou
         host: given(&component.host),
         overrides: overrides.collect(),
         s3,
+        site_mirror: given(&component.site_mirror),
     })
 }
 
@@ -51,6 +53,7 @@ async fn s3(service: &keyway_api::S3, secrets: &dyn Secrets) -> Result<S3, Fault
 /// The image archive of each architecture, if the cluster asks for them.
 pub(crate) fn image_archives(
     component: &Component,
+    kubernetes_version: &str,
 ) -> Result<BTreeMap<String, Vec<Artifact>>, Fault> {
     if !component.image_archives {
         return Ok(BTreeMap::new());
@@ -64,14 +67,24 @@ pub(crate) fn image_archives(
             remedy,
         ));
     }
-    let archive = |arch| Artifact {
-        id: "images".to_owned(),
-        mirror_path: Some(format!("/images/images-{arch}.tar")),
-        checksum_file: Some("{file}.sha256".to_owned()),
-        ..Artifact::default()
-    };
     Ok(ARCHITECTURES
         .into_iter()
-        .map(|arch| (arch.to_owned(), vec![archive(arch)]))
+        .map(|arch| {
+            (
+                arch.to_owned(),
+                vec![image_archive(kubernetes_version, arch)],
+            )
+        })
         .collect())
+}
+
+/// The archive of a cluster's images on a mirror. It has no version of its own, so that its
+/// checksum is read anew for each job.
+pub fn image_archive(kubernetes_version: &str, arch: &str) -> Artifact {
+    Artifact {
+        id: "images".to_owned(),
+        mirror_path: Some(format!("/images/images-{kubernetes_version}-{arch}.tar")),
+        checksum_file: Some("{file}.sha256".to_owned()),
+        ..Artifact::default()
+    }
 }

@@ -104,6 +104,18 @@ impl Inventory {
             .unwrap_or_default())
     }
 
+    /// All that may be installed: every template's spec, unless one is chosen.
+    pub fn machines(&self) -> Result<Vec<KKMachineSpec>, Fault> {
+        let templates = &self.manifests.templates;
+        if self.template.is_some() || templates.is_empty() {
+            return Ok(vec![self.machine()?]);
+        }
+        Ok(templates
+            .values()
+            .map(|template| template.spec.template.spec.clone())
+            .collect())
+    }
+
     /// The Kubernetes version to install, with its `v`.
     pub fn kubernetes_version(&self) -> Result<String, Fault> {
         let of_cluster = self

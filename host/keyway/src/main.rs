@@ -1,5 +1,6 @@
 //! The `keyway` program. Each subcommand has a module of its own.
 
+mod artifacts;
 mod catalog;
 mod controller;
 mod generate;
@@ -35,6 +36,9 @@ enum Command {
     /// Check, provision or reset machines, with no management cluster.
     #[command(subcommand)]
     Host(host::Command),
+    /// Prepare for a place with no internet.
+    #[command(subcommand)]
+    Artifacts(artifacts::Command),
     /// Work with plugins.
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -50,6 +54,7 @@ impl Command {
         match self {
             Self::Host(command) => host::run(command).await,
             Self::Controller(options) => controller::run(options).await,
+            Self::Artifacts(command) => artifacts::run(command).await,
             Self::Plugin(command) => plugin::run(command).await,
             Self::Logs(options) => logs::run(options).await,
             Self::Generate(options) => generate::run(&options),

@@ -23,7 +23,7 @@ fn locate(
         zone: Some(zone.into()),
         host: Some(host.into()),
         overrides: overrides.into(),
-        s3: None,
+        ..Sources::default()
     };
     sources.locate(artifact, "arm64").map(String::from)
 }

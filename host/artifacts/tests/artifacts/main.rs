@@ -5,6 +5,7 @@ mod archives;
 mod cache;
 mod checksums;
 mod fixture;
+mod folders;
 mod locating;
 mod registry;
 mod server;

@@ -58,13 +58,14 @@ impl Broker {
 
     pub async fn resolve(self: &Arc<Self>, context: &Context) -> Result<Resolution, Fault> {
         let resolution = self.answer(self.member.plugin.resolve(context, self.host()).await)?;
-        if resolution.artifacts.len() > MOST_ARTIFACTS {
-            let asked = format!("download {} artifacts", resolution.artifacts.len());
+        let artifacts = [&resolution.artifacts[..], &resolution.alternatives].concat();
+        if artifacts.len() > MOST_ARTIFACTS {
+            let asked = format!("download {} artifacts", artifacts.len());
             return Err(self
                 .policy
                 .denied(&asked, &format!("and the limit is {MOST_ARTIFACTS}")));
         }
-        for artifact in &resolution.artifacts {
+        for artifact in &artifacts {
             let request = format!("download {}", artifact.url);
             let mut addresses = std::iter::once(&artifact.url).chain(artifact.zones.values());
             self.judged(

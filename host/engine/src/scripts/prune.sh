@@ -2,5 +2,5 @@
 cd "$1" 2>/dev/null || exit 0
 stat -c '%Y %s %n' -- * 2>/dev/null | sort -rn | while read -r _ size name; do
   total=$((${total:-0} + size))
-  [ "$total" -le "$2" ] || rm -f -- "$name"
+  [ "$total" -le "$2" ] || rm -rf -- "$name"
 done

@@ -4,9 +4,9 @@ mod census;
 mod front;
 mod keys;
 mod report;
+mod rig;
 mod run;
 
-use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,7 +15,10 @@ use keyway_engine::Fault;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+pub use self::keys::Keys;
+pub use self::rig::{Rig, RigOptions};
 use self::run::Run;
+pub use self::run::login_target;
 use crate::{inventory, state, terminal};
 
 /// What a shell reports for a program that Ctrl-C has ended.
@@ -103,7 +106,9 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let inventory = options.inventory.read()?;
     let hosts = inventory.select(&options.hosts)?;
     if reset.as_ref().is_some_and(|reset| !reset.yes) {
-        confirm(&hosts)?;
+        let names = Vec::from_iter(hosts.iter().map(String::as_str)).join(", ");
+        let warning = format!("This removes Kubernetes and its data from {names}.");
+        confirm(&warning, "nothing was reset")?;
     }
     let run = Run::prepare(verb, &options, reset, inventory, hosts).await?;
     let all_well = run.all_hosts(cancel_on_signal()?).await;
@@ -114,18 +119,10 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn confirm(hosts: &BTreeSet<String>) -> Result<(), Fault> {
-    let names = hosts
-        .iter()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join(", ");
+fn confirm(warning: &str, refusal: &str) -> Result<(), Fault> {
     let mut answer = String::new();
-    let asked = write!(
-        io::stderr(),
-        "This removes Kubernetes and its data from {names}. Go on? [y/N] "
-    )
-    .and_then(|()| io::stdin().lock().take(64).read_line(&mut answer));
+    let asked = write!(io::stderr(), "{warning} Go on? [y/N] ")
+        .and_then(|()| io::stdin().lock().take(64).read_line(&mut answer));
     if asked.is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
         return Ok(());
     }
@@ -134,13 +131,13 @@ fn confirm(hosts: &BTreeSet<String>) -> Result<(), Fault> {
     }
     Err(Fault::new(
         "NotConfirmed",
-        "nothing was reset",
+        refusal,
         "answer `y`, or give `--yes`",
     ))
 }
 
 /// The first Ctrl-C or SIGTERM stops the jobs between changes, and the second ends the program.
-fn cancel_on_signal() -> io::Result<CancellationToken> {
+pub fn cancel_on_signal() -> io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,

@@ -17,7 +17,7 @@ use super::census::Census;
 use super::front::HostFront;
 use super::keys::Keys;
 use super::report::Report;
-use super::{Options, Reset, Verb};
+use super::{Options, Reset, Rig, Verb};
 use crate::catalog::{Catalog, read_at_most};
 use crate::inventory::Inventory;
 use crate::state::StateDir;
@@ -137,15 +137,7 @@ impl Run {
             fault,
         };
         let spec = self.spec(name).map_err(early)?;
-        let log = self
-            .state
-            .output_log(&self.inventory.manifests.cluster_name(), name)
-            .map_err(early)?;
-        let front = Arc::new(HostFront {
-            name: name.to_owned(),
-            run: self.clone(),
-            log,
-        });
+        let front = self.front(name).map_err(early)?;
         let result = match &self.task {
             Task::Reset(reset) => {
                 let job = self.reset_job(name, &spec, reset).await.map_err(early)?;
@@ -164,6 +156,26 @@ impl Run {
             }
         };
         result.map_err(|failure| front.with_own_remedy(failure))
+    }
+
+    /// What [`Self::all_hosts`] would apply to a host.
+    pub async fn rig(self: Arc<Self>, name: &str) -> Result<Rig, Fault> {
+        let mut install = Install::new(&self.inventory)?;
+        install.machine.steps.extend(self.catalog.unlisted_steps());
+        Ok(Rig {
+            engine: self.engine.clone(),
+            job: self.install_job(name, &self.spec(name)?, &install).await?,
+            front: self.front(name)?,
+        })
+    }
+
+    fn front(self: &Arc<Self>, name: &str) -> Result<Arc<HostFront>, Fault> {
+        let cluster = self.inventory.manifests.cluster_name();
+        Ok(Arc::new(HostFront {
+            name: name.to_owned(),
+            run: self.clone(),
+            log: self.state.output_log(&cluster, name)?,
+        }))
     }
 
     fn spec(&self, name: &str) -> Result<KKHostSpec, Fault> {
@@ -221,17 +233,7 @@ impl Run {
         host: &KKHostSpec,
         reset: &Reset,
     ) -> Result<ResetJob, Fault> {
-        let manifests = &self.inventory.manifests;
-        let shared = Some(&manifests.kk_cluster.spec.nodes.auth);
-        let mut target = keyway_jobs::target(
-            &host.host,
-            shared,
-            &host.seen_keys,
-            &manifests.secrets,
-            &LocalFiles::Anywhere,
-        )
-        .await?;
-        offer_agent(&mut target);
+        let target = login_target(host, &self.inventory).await?;
         let claim = reset.claim.clone().map_or_else(
             || self.claim(name),
             |holder| Claim {
@@ -268,10 +270,25 @@ impl Install {
     }
 }
 
-/// The agent serves each hop that has no other credential.
+/// The way to a host, for work that needs no more than a login.
+pub async fn login_target(host: &KKHostSpec, inventory: &Inventory) -> Result<Target, Fault> {
+    let manifests = &inventory.manifests;
+    let mut target = keyway_jobs::target(
+        &host.host,
+        Some(&manifests.kk_cluster.spec.nodes.auth),
+        &host.seen_keys,
+        &manifests.secrets,
+        &LocalFiles::Anywhere,
+    )
+    .await?;
+    offer_agent(&mut target);
+    Ok(target)
+}
+
+/// The agent serves each hop that has no key of its own. A password may be for sudo alone.
 fn offer_agent(target: &mut Target) {
     let login = &mut target.login;
-    if login.password.is_none() && login.private_key.is_none() {
+    if login.private_key.is_none() {
         login.agent = std::env::var_os("SSH_AUTH_SOCK")
             .filter(|path| !path.is_empty())
             .map(Into::into);
