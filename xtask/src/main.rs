@@ -2,7 +2,6 @@
 
 mod plugins;
 mod testing;
-mod wasm_toolchain;
 mod workspace;
 
 use std::ffi::OsString;

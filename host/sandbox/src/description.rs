@@ -16,7 +16,7 @@ pub(crate) fn validate(description: &Description) -> Result<(), Error> {
         summary,
         ..
     } = description;
-    let fault = if !is_label(name) {
+    let fault = if !is_plugin_name(name) {
         format!(
             "the name \"{}\" is not 1 to {MAX_NAME_LENGTH} lower-case letters, digits and inner dashes",
             one_line(name)
@@ -33,7 +33,8 @@ pub(crate) fn validate(description: &Description) -> Result<(), Error> {
     Err(Error::BadDescription(fault))
 }
 
-fn is_label(name: &str) -> bool {
+/// Whether a plugin may have this name.
+pub fn is_plugin_name(name: &str) -> bool {
     (1..=MAX_NAME_LENGTH).contains(&name.len())
         && name.trim_matches('-') == name
         && name

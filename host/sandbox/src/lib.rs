@@ -22,6 +22,7 @@ mod time;
 
 pub use bindings::{Command, Output, Problem};
 pub use changes::{Change, Changes};
+pub use description::is_plugin_name;
 pub use error::Error;
 pub use format::{MAX_COMPONENT_BYTES, componentize, digest};
 pub use host::{Host, Stop};
