@@ -16,10 +16,12 @@ use crate::mirror::Mirror;
 use crate::parts;
 use crate::prerequisites::{install_tools, prerequisites};
 use crate::process::Process;
+use crate::proxy::Proxy;
 use crate::registry::{self, Access, Registry};
 use crate::relay::{Bandwidth, Relay};
 use crate::run::Run;
 use crate::running;
+use crate::s3::S3;
 use crate::site::{Reaper, Site};
 use crate::wait::in_parallel;
 use crate::workload::Workload;
@@ -32,6 +34,7 @@ pub struct Lab {
     secure_registries_made: AtomicU16,
     mirror: Lazy<Mirror>,
     registry: Lazy<Registry>,
+    s3: Lazy<S3>,
     management: Lazy<Management>,
     /// Last, so that it is dropped last.
     _reaper: Reaper,
@@ -53,6 +56,7 @@ impl Lab {
             secure_registries_made: AtomicU16::new(0),
             mirror: Lazy::new(),
             registry: Lazy::new(),
+            s3: Lazy::new(),
             management: Lazy::new(),
             _reaper: reaper,
         })
@@ -140,6 +144,16 @@ impl Lab {
     pub fn secure_registry(&self, access: Access<'_>) -> Result<Registry> {
         let port = registry::PORT + 1 + self.secure_registries_made.fetch_add(1, Ordering::Relaxed);
         Registry::start(&self.site, port, Some(access))
+    }
+
+    /// The S3 server, started on first use.
+    pub fn s3(&self) -> Result<&S3> {
+        self.s3.get(|| S3::start(&self.site))
+    }
+
+    /// Starts an HTTP proxy.
+    pub fn proxy(&self) -> Result<Proxy> {
+        Proxy::start(&self.site)
     }
 
     /// The management cluster, started on first use.

@@ -33,6 +33,7 @@ pub const REPOSITORY_PACKAGES: [&str; 4] = ["conntrack", "ethtool", "ipset", "so
 
 const ETCD: &str = "3.6.17";
 const COREDNS: &str = "1.13.2";
+const SEAWEEDFS: &str = "4.18";
 const HOST_RUNC: &str = "1.4.1";
 /// The oldest Go 1.x that builds all modules.
 const GO_MINOR: u32 = 26;
@@ -123,6 +124,11 @@ pub(crate) fn host_runc() -> Result<PathBuf> {
         &[format!("runc={HOST_RUNC}"), "libseccomp=2.6".into()],
     )?
     .join("bin/runc"))
+}
+
+/// The S3 server.
+pub(crate) fn seaweedfs() -> Result<PathBuf> {
+    Ok(conda("seaweedfs", &[format!("seaweedfs={SEAWEEDFS}")])?.join("bin/weed"))
 }
 
 /// A tree with Debian's busybox, containerd, image registry and runc.
@@ -297,8 +303,9 @@ pub(crate) fn images(version: &str) -> Result<PathBuf> {
 /// Builds all parts but the layers of extra packages, so that no lab has to wait for one.
 pub fn prepare() -> Result<()> {
     crate::prerequisites().map_err(anyhow::Error::msg)?;
-    let builders: [fn() -> Result<PathBuf>; 7] = [
+    let builders: [fn() -> Result<PathBuf>; 8] = [
         host_runc,
+        seaweedfs,
         cluster_api,
         || images(KUBERNETES),
         || images(KUBERNETES_PREVIOUS),
