@@ -13,6 +13,7 @@ use crate::broker::survey::{ABSENT, LastLink, Survey};
 use crate::broker::{missing_folders, new_backup};
 use crate::ledger::{self, Entry};
 use crate::machine::Machine;
+use crate::resolve::Work;
 use crate::run::Run;
 use crate::script::{self, STATE};
 use crate::{Claim, Event, Fault, Job, Outlook};
@@ -38,7 +39,7 @@ impl Bootstrap<'_> {
         &self,
         machine: &Machine,
         data: &[u8],
-        environment: std::collections::BTreeMap<String, String>,
+        work: Option<&Work>,
     ) -> Result<Program, Fault> {
         let host = &self.job.request.host;
         let subject = keyway_userdata::Machine {
@@ -51,7 +52,8 @@ impl Bootstrap<'_> {
             kernel: machine.facts.kernel.clone(),
             machine: machine.facts.machine.clone(),
             login_user: self.job.target.login.user.clone(),
-            environment,
+            environment: work.map(Work::bootstrap_environment).unwrap_or_default(),
+            defaults: work.map(Work::bootstrap_defaults).unwrap_or_default(),
         };
         Ok(keyway_userdata::compile(
             data,
@@ -201,7 +203,7 @@ impl Bootstrap<'_> {
     async fn excerpt(&self, machine: &Machine, program: Option<Program>, output: &[u8]) -> String {
         let again = async {
             let data = self.run.front.bootstrap_data().await.ok()??;
-            self.compile(machine, &data, Default::default()).await.ok()
+            self.compile(machine, &data, None).await.ok()
         };
         let program = match program {
             Some(program) => Some(program),

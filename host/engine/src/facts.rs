@@ -63,6 +63,7 @@ impl Sighting {
                     .saturating_mul(size.parse().ok()?);
             }
             "cgroup2" => facts.cgroup_version = 2,
+            "default-route" => facts.has_default_route = true,
             "selinux" => facts.selinux = true,
             "systemd" => self.has_systemd = true,
             "ipv4" => facts

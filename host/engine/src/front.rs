@@ -43,6 +43,12 @@ pub trait Front: KeyRecorder {
         Ok(())
     }
 
+    /// Whether [`Front::bootstrap_data`] answers at once and always alike. The data is then
+    /// checked before the machine is changed.
+    fn has_bootstrap_data_at_hand(&self) -> bool {
+        false
+    }
+
     /// Waits for the bootstrap data. `None` ends the job with the machine prepared.
     async fn bootstrap_data(&self) -> Result<Option<Vec<u8>>, Fault>;
 

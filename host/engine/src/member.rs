@@ -76,6 +76,10 @@ impl Installation {
             facts: facts.clone(),
             progress,
             round: 0,
+            lacks_repository: self
+                .members
+                .iter()
+                .all(|other| other.role != Role::Repository),
             exports: self.exports.clone(),
             image_archives: self.image_archives.clone(),
         }

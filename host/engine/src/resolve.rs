@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use keyway_model::{Artifact, Progress, Resolution, Role};
+use keyway_model::{Artifact, DocumentDefaults, Progress, Resolution, Role};
 
 use crate::Fault;
 use crate::broker::Broker;
@@ -103,6 +103,13 @@ impl Work {
             .filter(|(_, artifact)| !artifact.version.is_empty());
         versioned
             .map(|(_, artifact)| (artifact.id.clone(), artifact.version.clone()))
+            .collect()
+    }
+
+    pub fn bootstrap_defaults(&self) -> Vec<DocumentDefaults> {
+        self.members
+            .iter()
+            .flat_map(|(_, resolution)| resolution.bootstrap_defaults.clone())
             .collect()
     }
 

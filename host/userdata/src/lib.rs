@@ -7,6 +7,7 @@ mod access;
 mod action;
 mod cloud_config;
 mod decode;
+mod defaults;
 mod error;
 mod field;
 mod ignition;
@@ -49,6 +50,8 @@ pub struct Machine {
     pub login_user: String,
     /// Exported to the data's commands. It may hold a proxy's password.
     pub environment: BTreeMap<String, String>,
+    /// For fields that the data's YAML files leave open.
+    pub defaults: Vec<keyway_model::DocumentDefaults>,
 }
 
 /// Downloads what Ignition data refers to.
@@ -77,6 +80,7 @@ pub async fn compile(data: &[u8], machine: &Machine, fetch: &dyn Fetch) -> Resul
     } else {
         return Err(Error::UnknownFormat);
     };
+    defaults::fill(&mut actions, &machine.defaults);
     access::protect(&mut actions, &machine.login_user, &mut problems);
     problems.extend(script::check_environment(machine));
     if !problems.is_empty() {

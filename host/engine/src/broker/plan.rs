@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
             self.units_stale = Some(true);
         }
         if self.mode == Mode::Reset && matches!(content, Content::Nothing) {
-            self.push(action.by(script::sh(script::CLEAR, [found.real.as_str(), "remove"])));
+            self.push(action.by(script::sh(script::CLEAR, [found.real.as_str(), ""])));
             return Ok(());
         }
         found.ensure_replaceable()?;
@@ -178,14 +178,10 @@ impl<'a> Planner<'a> {
         action.record.push(Entry::Folder {
             path: found.real.clone(),
         });
-        self.push(action.by(script::program([
-            "install",
-            "-d",
-            "-m",
-            &format!("{mode:o}"),
-            "--",
-            &found.real,
-        ])));
+        self.push(action.by(script::sh(
+            script::PLACE,
+            ["folder", &found.real, "", &format!("{mode:o}"), ""],
+        )));
         Ok(())
     }
 
@@ -202,7 +198,7 @@ impl<'a> Planner<'a> {
             action.record = missing_folders(found, self.ledger);
             action.record.push(Entry::Reserved {
                 path: found.real.clone(),
-                existed: !ours,
+                mode: (!ours).then_some(found.mode),
             });
         }
         self.push(action);

@@ -18,6 +18,9 @@ cat /proc/net/fib_trie 2>/dev/null | while read -r first second third; do
   [ "$first $second $third" != "/32 host LOCAL" ] || echo "ipv4 $address"
   [ "$first" != "|--" ] || address=$second
 done
+cat /proc/net/route 2>/dev/null | while read -r _ destination _ _ _ _ _ mask _; do
+  [ "$destination$mask" != 0000000000000000 ] || echo default-route
+done
 cat /proc/net/if_inet6 2>/dev/null | while read -r address _; do echo "ipv6 $address"; done
 cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ address _ state _; do
   [ "$state" != 0A ] || echo "port ${address#*:}"

@@ -3,6 +3,11 @@ set -euC
 kind=$1 path=$2 backup=$3 mode=$4 source=$5
 folder=${path%/*}/
 part=$folder.keyway-part
+label() {
+  if [ -e /sys/fs/selinux/enforce ] && command -v restorecon >/dev/null; then
+    restorecon -- "$folder" "$@"
+  fi
+}
 if [ -n "$backup" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then
   cp -a -- "$path" "$backup.part"
   [ -L "$path" ] || sync "$backup.part"
@@ -12,7 +17,18 @@ case $kind in
   backup) exit ;;
   nothing) exec rm -f -- "$path" ;;
 esac
+set -- "$path"
+missing=${path%/*}
+while [ ! -d "$missing/" ]; do
+  set -- "$missing" "$@"
+  missing=${missing%/*}
+done
 [ -d "$folder" ] || mkdir -p -- "$folder"
+if [ "$kind" = folder ]; then
+  install -d -m "$mode" -- "$path"
+  label "$@"
+  exit
+fi
 if [ -e "$part" ] || [ -L "$part" ]; then rm -f -- "$part"; fi
 trap 'rm -f -- "$part"' EXIT
 umask 077
@@ -23,6 +39,4 @@ case $kind in
 esac || exit
 mv -fT -- "$part" "$path"
 trap - EXIT
-if [ -e /sys/fs/selinux/enforce ] && command -v restorecon >/dev/null; then
-  restorecon -- "$folder" "$path"
-fi
+label "$@"

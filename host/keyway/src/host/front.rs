@@ -87,6 +87,10 @@ impl Front for HostFront {
             .collect()
     }
 
+    fn has_bootstrap_data_at_hand(&self) -> bool {
+        true
+    }
+
     async fn bootstrap_data(&self) -> Result<Option<Vec<u8>>, Fault> {
         Ok(self.run.bootstrap_data.clone())
     }

@@ -60,7 +60,7 @@ put_folder() {
 put_link() {
 	make_folders "${1%/*}" || return
 	if [ "$3" = hard ]; then ln -fT -- "$2" "$1"; else ln -sfT -- "$2" "$1"; fi &&
-		{ [ -z "$4" ] || chown -h "$4" "$1"; }
+		{ [ -z "$4" ] || chown -h "$4" "$1"; } && label "$1"
 }
 
 # copy_aside PATH COPY: the inverse of restore.

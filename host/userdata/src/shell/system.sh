@@ -134,7 +134,16 @@ tie_to_this_run() {
 	unit_drop_ins="$unit_drop_ins $drop_in"
 	make_folders "${drop_in%/*}" && note reload_later && remember drop_file "$drop_in" &&
 		printf '[Unit]\nConditionPathExists=%s\n[Service]\nEnvironmentFile=%s\n' \
-			"$unit_environment" "$unit_environment" >"$drop_in" && sync "$drop_in"
+			"$unit_environment" "$unit_environment" >"$drop_in" &&
+		divert_output "$1" >>"$drop_in" && sync "$drop_in"
+}
+
+# What a one-off service prints, such as a join token, must not stay in the journal.
+# SELinux may forbid systemd to open the file, which would fail the service.
+divert_output() {
+	grep -q '^Type=oneshot' "/etc/systemd/system/$1" && [ ! -e /sys/fs/selinux/enforce ] || return 0
+	grep -Eq '^Standard(Output|Error)=' "/etc/systemd/system/$1" ||
+		printf 'StandardOutput=append:%s/%s.log\n' "$scratch" "$1"
 }
 
 start_units() {
@@ -159,4 +168,7 @@ start_units() {
 	[ "$status" = 0 ] || [ -n "$failures" ] || say "systemd could not start all of: $*"
 }
 
-show_log() { journalctl --quiet --no-pager --output cat --since "@$since" --unit "$1" || :; }
+show_log() {
+	journalctl --quiet --no-pager --output cat --since "@$since" --unit "$1"
+	cat "$scratch/$1.log" 2>/dev/null || :
+}

@@ -37,6 +37,7 @@ pub fn machine() -> Machine {
         machine: "x86_64".into(),
         login_user: "keyway".into(),
         environment: [("GREETING".into(), "it's \"$here\" \\n".into())].into(),
+        defaults: Vec::new(),
     }
 }
 
