@@ -152,6 +152,10 @@ async fn offers<'a>(
         offers.extend(certificate.map(|certificate| Offer::Key(key, Some(certificate))));
         offers.push(Offer::Key(key, None));
     }
+    // An agent may hold more keys than the server allows tries, so it comes last.
+    if let Some(password) = credentials.password {
+        offers.extend([Offer::Password(password), Offer::Interactive(password)]);
+    }
     let mut agent = match &credentials.login.agent {
         Some(socket) => AgentClient::connect_uds(socket).await.ok(),
         None => None,
@@ -165,9 +169,6 @@ async fn offers<'a>(
             }
             offers.push(Offer::Agent(Box::new(identity)));
         }
-    }
-    if let Some(password) = credentials.password {
-        offers.extend([Offer::Password(password), Offer::Interactive(password)]);
     }
     if offers.is_empty() {
         let problem = if agent.is_some() {
