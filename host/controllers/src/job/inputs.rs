@@ -9,7 +9,7 @@ use crate::kinds::{ConfigMapMeta, SecretMeta};
 use crate::meta::label;
 use crate::runtime::{Cached, Group, Key, Reader, Topic, lock};
 use keyway_api::names::PLUGIN_LABEL;
-use keyway_api::{KKCluster, KKHost, KKMachine};
+use keyway_api::{KKCluster, KKHost, KKMachine, KKMachineSpec};
 use kube::{Resource, ResourceExt};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ impl Input {
             Self::KKMachine(key) => cx
                 .kk_machines
                 .peek(key)
-                .map(|object| spec_version(&*object)),
+                .map(|machine| machine_version(&machine)),
             Self::Host(key) => cx.hosts.peek(key).map(|host| host_version(&host)),
             Self::SeenKeys(key) => cx.hosts.peek(key).map(|host| hash(&host.spec.seen_keys)),
             Self::Secret(key) => cx
@@ -85,6 +85,16 @@ fn spec_version(object: &impl Resource) -> u64 {
     hash((&object.meta().uid, object.meta().generation))
 }
 
+/// The IDs that a machine gets on one host change nothing for another that it found unfit.
+fn machine_version(machine: &KKMachine) -> u64 {
+    let wishes = KKMachineSpec {
+        provider_id: String::new(),
+        instance_id: String::new(),
+        ..machine.spec.clone()
+    };
+    hash((&machine.metadata.uid, serde_json::json!(wishes).to_string()))
+}
+
 fn host_version(host: &KKHost) -> u64 {
     hash((
         serde_json::json!(host.spec.host).to_string(),
@@ -112,9 +122,14 @@ impl Inputs {
         lock(&self.0).entry(input).or_insert(version);
     }
 
-    /// Notes the very version of a KKCluster or KKMachine that is used.
+    /// Notes the very version of a KKCluster that is used.
     pub fn note_spec(&self, input: Input, object: &impl Resource) {
         lock(&self.0).insert(input, Some(spec_version(object)));
+    }
+
+    pub fn note_machine(&self, machine: &KKMachine) {
+        let input = Input::KKMachine(Key::of(machine));
+        lock(&self.0).insert(input, Some(machine_version(machine)));
     }
 
     pub fn note_host(&self, host: &KKHost) {

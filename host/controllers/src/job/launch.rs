@@ -46,8 +46,7 @@ pub(super) fn start(
     let span = tracing::info_span!(parent: None, "job", host = %run.host, machine = claim.machine);
     let journal = Arc::new(Journal::new(run.purpose));
     if let Some(machine) = kk_machine {
-        run.inputs
-            .note_spec(Input::KKMachine(Key::of(&*machine)), &*machine);
+        run.inputs.note_machine(&machine);
         cx.jobs.tasks.spawn(
             journal
                 .clone()
