@@ -1,0 +1,79 @@
+//! firewalld and ufw, really running.
+
+use anyhow::Result;
+use keyway_e2e::Cli;
+use keyway_lab::{Host, Lab, Run, in_parallel};
+use serde_json::json;
+
+use super::listen;
+use crate::support::Before;
+
+const RULES: &str = "if command -v ufw >/dev/null; then ufw status; \
+    else firewall-cmd --list-all-zones; firewall-cmd --permanent --list-all-zones; fi";
+
+/// Whether a connection from the lab's network gets through to kubelet's port.
+fn lets_in(lab: &Lab, host: &Host) -> Result<bool> {
+    listen(host, "probe", 10250)?;
+    let connect = format!("exec 3<>/dev/tcp/{}/10250", host.address());
+    let connected = lab
+        .command("timeout")
+        .args(["2", "bash", "-c", &connect])
+        .run();
+    host.sh("systemctl stop probe")?;
+    Ok(connected.is_ok())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn a_firewall_is_reported_or_ignored_or_opened_until_the_reset_and_never_switched_off() -> Result<()>
+{
+    let lab = Lab::new()?;
+    let hosts = [
+        lab.host_with("firewalld", &["firewalld"])?,
+        lab.host_with("ufw", &["ufw"])?,
+    ];
+    hosts[0].sh("systemctl start firewalld; firewall-cmd --add-port=2379/tcp; firewall-cmd --permanent --add-port=2379/tcp")?;
+    hosts[1].sh("ufw allow 22/tcp; ufw allow 2379/tcp; ufw logging off; ufw --force enable")?;
+    let rules = || in_parallel(&hosts, |host| host.sh(RULES));
+    let open = || in_parallel(&hosts, |host| lets_in(&lab, host));
+    assert_eq!(open()?, [false, false]);
+    let (rules_before, before) = (rules()?, Before::take(&hosts)?);
+    let mut cli = Cli::new(&lab, &hosts)?;
+    cli.others.push(json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Cluster",
+        "metadata": {"name": "lab"},
+        "spec": {"clusterNetwork": {"pods": {"cidrBlocks": ["10.244.0.0/16"]}}},
+    }));
+
+    let report = cli.attempt("apply", &[])?;
+    for host in &hosts {
+        let failure = report.failed(
+            host.name(),
+            "check",
+            &[host.name(), "6443", "2380", "10250"],
+        )?;
+        assert!(!failure.to_string().contains("2379"), "{failure}");
+    }
+
+    cli.set(&json!({"firewall": "ignore"}));
+    cli.run("apply", &[])?;
+    assert_eq!(rules()?, rules_before);
+
+    cli.set(&json!({"firewall": "open"}));
+    cli.run("apply", &[])?;
+    assert_eq!(open()?, [true, true]);
+    assert!(rules()?.iter().all(|rules| rules.contains("10.244.0.0/16")));
+    let again = cli.run("apply", &[])?;
+    assert!(
+        hosts
+            .iter()
+            .all(|host| again.changes(host.name()).is_empty()),
+        "{again}"
+    );
+
+    cli.run("reset", &[])?;
+    assert_eq!(rules()?, rules_before);
+    assert_eq!(open()?, [false, false]);
+    before.assert_all_restored()
+}

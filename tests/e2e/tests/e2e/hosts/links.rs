@@ -1,0 +1,64 @@
+//! Slow links, and links that break.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use keyway_e2e::Cli;
+use keyway_lab::{Bandwidth, Lab, wait_for};
+use serde_json::json;
+
+use super::Applying;
+use crate::support::TIMEOUT;
+
+const LONG_STEP: &str =
+    "#!/bin/sh\necho ran >>/run/runs\nuntil [ -e /run/go ]; do sleep 0.1; done\n";
+const AGAIN: &str = "connecting again";
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step() -> Result<()> {
+    let lab = Lab::new()?;
+    let hosts = lab.hosts(&["a"])?;
+    let (host, mut cli) = (&hosts[0], Cli::new(&lab, &hosts)?);
+    let relay = lab.relay(
+        host,
+        Duration::from_millis(10),
+        Some(&Bandwidth::megabits(50)),
+    )?;
+    cli.set_host(0, &json!({"auth": {"port": relay.port()}}));
+    let apply = Applying::start(&lab, &cli, &["--bootstrap", &cli.file("data", LONG_STEP)?])?;
+
+    let part = wait_for("a good part of a file", TIMEOUT, || {
+        host.sh("find /var/cache/keyway -name '*.part' -size +20M | grep -m1 .")
+    })?;
+    relay.cut();
+    let mut least = u64::MAX;
+    wait_for("that file to be whole", TIMEOUT, || {
+        if let Ok(size) = host.sh(&format!("stat -c %s {part}")) {
+            least = least.min(size.parse()?);
+        }
+        host.sh(&format!("test -e {}", part.trim_end_matches(".part")))
+    })?;
+    ensure!(least >= 20 << 20, "the upload began again, at {least}");
+
+    wait_for("the long step", TIMEOUT, || host.sh("test -e /run/runs"))?;
+    relay.cut();
+    apply.wait_until_it_says("started earlier", 1)?;
+    relay.go_silent();
+    apply.wait_until_it_says(AGAIN, 3)?;
+    relay.resume();
+    host.write("/run/go", "")?;
+
+    let report = apply.finish()?;
+    let sent = report.done("a")?["bytesSent"].as_u64().unwrap();
+    let arrived: u64 = host.sh("du -sb /var/cache/keyway | cut -f1")?.parse()?;
+    assert!(
+        sent < arrived * 3 / 4,
+        "{sent} bytes were sent for {arrived}"
+    );
+    assert_eq!(
+        host.sh("cat /run/runs; find / -xdev -name '*.part' -o -name '.keyway-part'")?,
+        "ran"
+    );
+    Ok(())
+}
