@@ -1,9 +1,17 @@
 //! End-to-end tests. Each module is a scenario of `cargo xtask e2e`.
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
+mod author;
+mod airgap;
 mod cluster;
 mod command;
+mod containment;
 mod failures;
+mod hosts;
+mod ignition;
 mod package;
+mod registry;
+mod plugins;
 mod secrets;
 mod support;
+mod userdata;
