@@ -16,14 +16,15 @@ const AGAIN: &str = "connecting again";
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
-fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step() -> Result<()> {
+fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step_and_packs_for_a_slow_link()
+-> Result<()> {
     let lab = Lab::new()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, mut cli) = (&hosts[0], Cli::new(&lab, &hosts)?);
     let relay = lab.relay(
         host,
         Duration::from_millis(10),
-        Some(&Bandwidth::megabits(50)),
+        Some(&Bandwidth::megabits(200)),
     )?;
     cli.set_host(0, &json!({"auth": {"port": relay.port()}}));
     let apply = Applying::start(&lab, &cli, &["--bootstrap", &cli.file("data", LONG_STEP)?])?;
@@ -49,16 +50,20 @@ fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step()
     relay.resume();
     host.write("/run/go", "")?;
 
-    let report = apply.finish()?;
-    let sent = report.done("a")?["bytesSent"].as_u64().unwrap();
-    let arrived: u64 = host.sh("du -sb /var/cache/keyway | cut -f1")?.parse()?;
-    assert!(
-        sent < arrived * 3 / 4,
-        "{sent} bytes were sent for {arrived}"
-    );
+    apply.finish()?.done("a")?;
     assert_eq!(
         host.sh("cat /run/runs; find / -xdev -name '*.part' -o -name '.keyway-part'")?,
         "ran"
     );
-    Ok(())
+
+    // One file is enough for the slow link, as all would take minutes.
+    let size: u64 = host.sh("stat -c %s /usr/local/bin/ctr")?.parse()?;
+    host.sh("rm /var/cache/keyway/* /usr/local/bin/ctr")?;
+    let slow = lab.relay(host, Duration::ZERO, Some(&Bandwidth::megabits(12)))?;
+    cli.set_host(0, &json!({"auth": {"port": slow.port()}}));
+    let sent = cli.run("apply", &[])?.done("a")?["bytesSent"]
+        .as_u64()
+        .unwrap();
+    assert!(sent < size * 3 / 4, "{sent} bytes were sent for {size}");
+    host.sh("ctr --version").map(drop)
 }

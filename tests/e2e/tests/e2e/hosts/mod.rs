@@ -35,7 +35,7 @@ fn configure_sshd(host: &Host, settings: &str) -> Result<()> {
 /// Starts a service that listens on a port.
 fn listen(host: &Host, unit: &str, port: u16) -> Result<()> {
     let program = format!(
-        "use IO::Socket; my $s = IO::Socket::INET->new(LocalPort => {port}, Listen => 9) or die; 1 while $s->accept"
+        "use IO::Socket; my $s = IO::Socket::INET->new(LocalPort => {port}, Listen => 9, ReuseAddr => 1) or die; 1 while $s->accept"
     );
     host.write("/root/listen.pl", program)?;
     host.sh(&format!(
