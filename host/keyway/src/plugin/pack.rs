@@ -1,13 +1,14 @@
 //! `keyway plugin pack`: a plugin as a ConfigMap.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::read::GzEncoder;
 use k8s_openapi::ByteString;
 use keyway_api::names::{GZIPPED_PLUGIN_KEY, PLUGIN_LABEL};
 use keyway_controllers::DEFAULT_NAMESPACE;
+use keyway_engine::Fault;
 use serde_json::{Value, json};
 
 use super::source;
@@ -31,9 +32,10 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    let engine = options.state.open()?.engine()?;
     let plugin = options
         .source
-        .load(&options.state.open()?.engine()?)
+        .load_if(&engine, |bytes| gzip(bytes).map(drop))
         .await?;
     let name = options.name.as_ref().unwrap_or(&plugin.description().name);
     let manifest = serde_saphyr::to_string(&config_map(name, &options.namespace, plugin.bytes())?)?;
@@ -48,19 +50,25 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn config_map(name: &str, namespace: &str, component: &[u8]) -> anyhow::Result<Value> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
-    gzip.write_all(component)?;
-    let packed = gzip.finish()?;
-    ensure!(
-        packed.len() <= LIMIT_BYTES,
-        "plugin {name} is {} KiB gzipped, and a ConfigMap holds at most 1 MiB. To fix: publish it with `keyway plugin push`",
-        packed.len().div_ceil(1 << 10)
-    );
+fn config_map(name: &str, namespace: &str, component: &[u8]) -> Result<Value, Fault> {
     Ok(json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": format!("keyway-plugin-{name}"), "namespace": namespace, "labels": {PLUGIN_LABEL: name}},
-        "binaryData": {GZIPPED_PLUGIN_KEY: ByteString(packed)},
+        "binaryData": {GZIPPED_PLUGIN_KEY: ByteString(gzip(component)?)},
     }))
+}
+
+/// Gives up as soon as the result is past the limit.
+fn gzip(bytes: &[u8]) -> Result<Vec<u8>, Fault> {
+    let mut packed = Vec::new();
+    let mut encoder = GzEncoder::new(bytes, Compression::best()).take(LIMIT_BYTES as u64 + 1);
+    match encoder.read_to_end(&mut packed) {
+        Ok(..=LIMIT_BYTES) => Ok(packed),
+        _ => Err(Fault::new(
+            "PluginTooLarge",
+            "the plugin is too large even when gzipped: a ConfigMap holds at most 1 MiB",
+            "publish it with `keyway plugin push`",
+        )),
+    }
 }

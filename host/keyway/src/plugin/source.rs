@@ -25,8 +25,18 @@ pub struct Options {
 
 impl Options {
     pub async fn load(&self, engine: &Engine) -> Result<Arc<Plugin>, Fault> {
+        self.load_if(engine, |_| Ok(())).await
+    }
+
+    /// `admit` sees a file's or a registry's bytes before they are compiled, which may take long.
+    pub async fn load_if(
+        &self,
+        engine: &Engine,
+        admit: fn(&[u8]) -> Result<(), Fault>,
+    ) -> Result<Arc<Plugin>, Fault> {
         let Self { plugin, registry } = self;
-        if plugin.starts_with(OCI) {
+        let path = Path::new(plugin);
+        let bytes = if plugin.starts_with(OCI) {
             let login = registry.login(plugin).await?;
             let pulled = oci::pull_plugin(
                 engine.store(),
@@ -35,36 +45,48 @@ impl Options {
                 registry.plain_http,
                 MAX_COMPONENT_BYTES,
             );
+            pulled.await.map_err(registry::explain)?.into()
+        } else if path.exists() && !path.is_dir() {
+            read(path).await?
+        } else {
             return Ok(engine
                 .sandbox()
-                .load(pulled.await.map_err(registry::explain)?)
-                .await?);
-        }
-        let path = Path::new(plugin);
-        if path.exists() && !path.is_dir() {
-            return file(engine, path).await;
-        }
-        let built_in = engine.sandbox().built_in(plugin).await.ok_or_else(|| {
-            let names = built_in_names().collect::<Vec<_>>().join(", ");
-            Fault::new(
-                "UnknownPlugin",
-                format!("there is no file or built-in plugin {plugin:?}"),
-                format!("name the file that `keyway plugin build` makes, {OCI}REFERENCE, or one of {names}"),
-            )
-        })?;
-        Ok(built_in?)
+                .built_in(plugin)
+                .await
+                .ok_or_else(|| unknown(plugin))??);
+        };
+        admit(&bytes)?;
+        compile(engine, bytes, plugin).await
     }
 }
 
 /// The plugin in a file.
 pub async fn file(engine: &Engine, path: &Path) -> Result<Arc<Plugin>, Fault> {
-    let bytes = read_at_most(path, MAX_COMPONENT_BYTES, "keyway plugin").await?;
+    compile(engine, read(path).await?, &path.to_string_lossy()).await
+}
+
+async fn read(path: &Path) -> Result<Vec<u8>, Fault> {
+    read_at_most(path, MAX_COMPONENT_BYTES, "keyway plugin").await
+}
+
+async fn compile(engine: &Engine, bytes: Vec<u8>, origin: &str) -> Result<Arc<Plugin>, Fault> {
     engine
         .sandbox()
         .load(bytes.into())
         .await
         .map_err(|error| Fault {
-            cause: format!("{}: {error}", path.display()),
+            cause: format!("{origin}: {error}"),
             ..error.into()
         })
+}
+
+fn unknown(plugin: &str) -> Fault {
+    let names = built_in_names().collect::<Vec<_>>().join(", ");
+    Fault::new(
+        "UnknownPlugin",
+        format!("there is no file or built-in plugin {plugin:?}"),
+        format!(
+            "name the file that `keyway plugin build` makes, {OCI}REFERENCE, or one of {names}"
+        ),
+    )
 }
