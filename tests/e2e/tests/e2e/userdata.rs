@@ -35,8 +35,9 @@ runcmd:
 "#;
 const UNIT: &str = "[Service]\nType=oneshot\nExecStart=/bin/sh -c 'cat /etc/demo/web /etc/demo/bucket /etc/demo/link >/run/seen'\n\
     [Install]\nWantedBy=multi-user.target\n";
-/// Backups and locks that the tools for accounts keep.
-const OF_USERADD: [&str; 8] = [
+/// Backups, locks and notes that sudo and the tools for accounts keep.
+const OF_USERADD: [&str; 9] = [
+    "/home/ops/.sudo_as_admin_successful",
     "/etc/.pwd.lock",
     "/etc/group-",
     "/etc/gshadow-",

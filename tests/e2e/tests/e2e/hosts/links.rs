@@ -29,8 +29,9 @@ fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step_a
     cli.set_host(0, &json!({"auth": {"port": relay.port()}}));
     let apply = Applying::start(&lab, &cli, &["--bootstrap", &cli.file("data", LONG_STEP)?])?;
 
+    // Only the three largest files pass this size, and they are then far from their ends.
     let part = wait_for("a good part of a file", TIMEOUT, || {
-        host.sh("find /var/cache/keyway -name '*.part' -size +20M | grep -m1 .")
+        host.sh("find /var/cache/keyway -name '*.part' -size +44M | grep -m1 .")
     })?;
     relay.cut();
     let mut least = u64::MAX;
@@ -40,7 +41,7 @@ fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step_a
         }
         host.sh(&format!("test -e {}", part.trim_end_matches(".part")))
     })?;
-    ensure!(least >= 20 << 20, "the upload began again, at {least}");
+    ensure!(least >= 44 << 20, "the upload began again, at {least}");
 
     wait_for("the long step", TIMEOUT, || host.sh("test -e /run/runs"))?;
     relay.cut();
