@@ -8,6 +8,7 @@ mod context;
 mod host;
 mod job;
 mod kinds;
+mod kubeconfig;
 mod lease;
 pub mod logs;
 mod machine;
@@ -18,6 +19,7 @@ mod plugins;
 mod report;
 mod runtime;
 
+pub use kubeconfig::management_config;
 pub use manager::{Error, run};
 pub use meta::PLUGIN_ERROR;
 pub use options::{DEFAULT_NAMESPACE, Options};

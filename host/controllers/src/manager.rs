@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::context::Context;
 use crate::lease::Leadership;
 use crate::runtime::{Next, Queue, Task};
-use crate::{Options, cluster, host, machine, plugins};
+use crate::{Options, cluster, host, machine, management_config, plugins};
 
 /// How long jobs get to reach the end of a change. Kubernetes kills a Pod after 30 seconds.
 const SHUTDOWN: Duration = Duration::from_secs(20);
@@ -55,7 +55,8 @@ pub async fn run(options: Options, engine: Engine) -> Result<(), Error> {
     let mut told_to_stop =
         async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     let start = async {
-        let client = Client::try_default().await?;
+        let config = management_config().await;
+        let client = Client::try_from(config.map_err(kube::Error::InferConfig)?)?;
         client.apiserver_version().await?;
         let leadership = if options.leader_elect {
             Some(Leadership::win(&client, &options).await?)

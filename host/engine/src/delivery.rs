@@ -49,7 +49,7 @@ struct Link {
     turns: Semaphore,
     /// Bytes that have arrived, and bytes in all.
     progress: Mutex<(u64, u64)>,
-    /// What the machine fetches by itself, by the hash of the download.
+    /// What the machine fetches by itself, by the hash of each file in it.
     parcels: Mutex<HashMap<String, Arc<Parcel>>>,
 }
 
@@ -129,11 +129,10 @@ impl Link {
         sources: Sources,
     ) -> Result<Vec<Blob>, Fault> {
         let files = self.store.get(&artifact, &arch, &sources).await?.files;
-        if let Some((url, first)) = sources.at_site(&artifact, &arch)?.zip(files.first()) {
+        if let Some(url) = sources.at_site(&artifact, &arch)? {
             let parcel = Arc::new(Parcel::new(url.into(), files.clone()));
-            self.parcels()
-                .entry(first.origin.sha256.clone())
-                .or_insert(parcel);
+            let entry = |blob: &Blob| (blob.sha256.clone(), parcel.clone());
+            self.parcels().extend(files.iter().map(entry));
         }
         Ok(files)
     }
@@ -143,7 +142,7 @@ impl Link {
         let _turn = self.turns.acquire().await;
         let path = cached_path(&blob);
         if !self.is_cached(&blob, &path).await? {
-            let parcel = self.parcels().get(&blob.origin.sha256).cloned();
+            let parcel = self.parcels().get(&blob.sha256).cloned();
             match parcel {
                 Some(parcel) => parcel.fetch(&self.shell).await?,
                 None => self.upload(&blob, &path).await?,

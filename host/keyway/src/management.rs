@@ -1,6 +1,7 @@
 //! The management cluster, for commands that only read from it.
 
 use anyhow::anyhow;
+use keyway_controllers::management_config;
 use kube::Client;
 
 /// Which namespace to look in.
@@ -15,7 +16,7 @@ pub struct Options {
 impl Options {
     /// A client whose default namespace is the chosen one.
     pub async fn connect(&self) -> anyhow::Result<Client> {
-        let mut config = kube::Config::infer().await.map_err(|_| {
+        let mut config = management_config().await.map_err(|_| {
             anyhow!(
                 "there is no usable kubeconfig. To fix: set KUBECONFIG to the management cluster's"
             )

@@ -37,6 +37,11 @@ impl Controller {
 
     /// Starts one with more arguments, and `level` for its log.
     pub fn start(lab: &Lab, arguments: &[&str], level: &str) -> Result<Self> {
+        Self::start_with(lab, arguments, &[("RUST_LOG", level)])
+    }
+
+    /// Starts one with more arguments and environment variables.
+    pub fn start_with(lab: &Lab, arguments: &[&str], variables: &[(&str, &str)]) -> Result<Self> {
         let kubeconfig = lab
             .management()?
             .kubeconfig_for("keyway-system", "keyway")?;
@@ -45,7 +50,7 @@ impl Controller {
             .args(["controller", "--state-dir"])
             .arg(lab.dir().join("controller"))
             .args(arguments);
-        command.env("KUBECONFIG", kubeconfig).env("RUST_LOG", level);
+        command.env("KUBECONFIG", kubeconfig).envs(variables.iter().copied());
         Ok(Self {
             process: lab.spawn("keyway", command)?,
         })

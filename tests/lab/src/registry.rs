@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
+use crate::digest::sha256;
 use crate::parts::{self, KUBERNETES};
 use crate::pki::{Authority, Identity};
 use crate::process::Process;
@@ -133,6 +134,54 @@ impl Registry {
     pub fn add_kubernetes(&self, version: &str) -> Result<()> {
         add_images(&self.storage, version)
     }
+
+    /// Adds a blob to a repository, and gives its digest.
+    pub fn add_blob(&self, repository: &str, content: &[u8]) -> Result<String> {
+        let hash = sha256(content)?;
+        let blob = self.blob_path(&hash);
+        // One that exists may be a link into the cache.
+        if !blob.exists() {
+            write(&blob, content)?;
+        }
+        self.point(repository, &format!("_layers/sha256/{hash}"), &hash)
+    }
+
+    /// Adds a manifest or an index under a tag, and gives its digest.
+    pub fn add_manifest(&self, repository: &str, tag: &str, content: &[u8]) -> Result<String> {
+        let hash = self.add_blob(repository, content)?.replace("sha256:", "");
+        self.point(
+            repository,
+            &format!("_manifests/revisions/sha256/{hash}"),
+            &hash,
+        )?;
+        self.point(repository, &format!("_manifests/tags/{tag}/current"), &hash)
+    }
+
+    /// The manifest under a tag. This counts as no request.
+    pub fn manifest(&self, repository: &str, tag: &str) -> Result<Vec<u8>> {
+        let link = format!("repositories/{repository}/_manifests/tags/{tag}/current/link");
+        let hash = fs::read_to_string(self.storage.join(link))?.replace("sha256:", "");
+        Ok(fs::read(self.blob_path(&hash))?)
+    }
+
+    fn blob_path(&self, hash: &str) -> PathBuf {
+        self.storage
+            .join(format!("blobs/sha256/{hash:.2}/{hash}/data"))
+    }
+
+    fn point(&self, repository: &str, from: &str, hash: &str) -> Result<String> {
+        let digest = format!("sha256:{hash}");
+        let link = self
+            .storage
+            .join(format!("repositories/{repository}/{from}/link"));
+        write(&link, digest.as_bytes())?;
+        Ok(digest)
+    }
+}
+
+fn write(path: &Path, content: &[u8]) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    Ok(fs::write(path, content)?)
 }
 
 fn add_images(storage: &Path, version: &str) -> Result<()> {

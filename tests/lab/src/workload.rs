@@ -151,6 +151,7 @@ fn pod(name: &str, node: &str, script: &str) -> Value {
     let container = json!({
         "name": name,
         "image": format!("{GATEWAY}:{}/busybox", registry::PORT),
+        "imagePullPolicy": "IfNotPresent",
         "command": ["sh", "-c", script],
         "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
     });

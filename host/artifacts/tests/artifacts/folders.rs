@@ -67,6 +67,23 @@ async fn a_mirror_is_asked_first_and_never_gets_the_registrys_login() {
 }
 
 #[tokio::test]
+async fn another_registry_gets_the_login_that_is_listed_for_it() {
+    let fixture = Fixture::new().await;
+    let registry = &fixture.server;
+    let manifest = Reply::File(image(registry, &format!("sha256:{}", sha256("layer"))));
+    registry.script(MANIFEST, [Reply::status(401), Reply::status(401), manifest]);
+    let logins = json!({"auths": {&registry.address: {"auth": "djp3"}}});
+    let mut from = private(registry);
+    from.settings.private_registry = Some("registry.test".into());
+    from.settings.insecure_registries = vec![registry.url("")];
+    from.logins = Some(logins.to_string().into());
+
+    let (_dir, folder) = open(&fixture, &Sources::default());
+    pull(&folder, registry, &from).await.unwrap();
+    assert!(registry.requests()[2].contains("Basic djp3"));
+}
+
+#[tokio::test]
 async fn a_layer_that_is_not_its_digest_leaves_no_archive() {
     let fixture = Fixture::new().await;
     let (registry, from) = (&fixture.server, private(&fixture.server));

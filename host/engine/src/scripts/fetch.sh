@@ -3,11 +3,12 @@
 set -eu
 cache=$1 url=$2 hash=$3 size=$4
 shift 4
-work=$cache/fetch-$hash
 umask 077
-rm -rf -- "$work"
-mkdir -p -- "$work/members"
+mkdir -p -- "$cache"
+work=$(mktemp -d "$cache/fetch.XXXXXX")
 trap 'rm -rf -- "$work"' EXIT
+trap 'exit 1' HUP INT TERM
+mkdir -- "$work/members"
 
 verify() {
   sum=$(sha256sum <"$1")
