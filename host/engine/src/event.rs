@@ -24,6 +24,7 @@ impl fmt::Display for Step {
             Self::Connect => f.write_str("connect"),
             Self::Resolve => f.write_str("resolve"),
             Self::Check => f.write_str("check"),
+            Self::Plugin(Role::Step, name) => write!(f, "extra ({name})"),
             Self::Plugin(role, name) => write!(f, "{role} ({name})"),
             Self::Bootstrap => f.write_str("bootstrap"),
             Self::Reset => f.write_str("reset"),

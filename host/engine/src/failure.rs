@@ -58,6 +58,14 @@ impl Fault {
             .with_outlook(Outlook::Cancelled)
     }
 
+    /// Adds a remedy for the case that the plugin itself is at fault.
+    pub(crate) fn or_if_plugin(mut self, remedy: &str) -> Self {
+        if self.reason.starts_with("Plugin") || self.reason.starts_with("Command") {
+            self.remedy = format!("{}. If the plugin is at fault, {remedy}", self.remedy);
+        }
+        self
+    }
+
     /// Several problems as one, each with its own remedy.
     pub(crate) fn all(reason: &'static str, mut faults: Vec<Self>) -> Option<Self> {
         if faults.len() < 2 {

@@ -79,6 +79,8 @@ pub enum Trust {
     KnownPlugins,
     /// There is nothing to compare with, as on the command line.
     Ledger,
+    /// No plugin is run, and only the ledger is undone: the way past a plugin whose reset is broken.
+    NoPlugins,
 }
 
 /// The plugins of a job, by name.

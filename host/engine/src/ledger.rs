@@ -42,10 +42,10 @@ pub enum Entry {
     Folder {
         path: String,
     },
-    /// A path to clear at reset. If it `existed`, it was an empty folder.
+    /// A path to clear at reset. If it has a `mode`, it was an empty folder.
     Reserved {
         path: String,
-        existed: bool,
+        mode: Option<u32>,
     },
     /// A unit as it was. `disturbed` says that it was running and has been stopped or restarted.
     Unit {
@@ -259,7 +259,7 @@ mod tests {
 
     fn entry() -> impl Strategy<Value = Entry> {
         prop_oneof![
-            (".*", any::<bool>()).prop_map(|(path, existed)| Entry::Reserved { path, existed }),
+            (".*", any::<Option<u32>>()).prop_map(|(path, mode)| Entry::Reserved { path, mode }),
             (".*", ".*").prop_map(|(key, fingerprint)| Entry::Done { key, fingerprint }),
             any::<usize>().prop_map(|position| Entry::Undone { position }),
             Just(Entry::Bootstrap),

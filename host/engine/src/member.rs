@@ -10,8 +10,9 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ledger::{self, Entry, Ledger};
 use crate::script::{self, STATE};
-use crate::{Fault, Grants, Pins, Step, ledger};
+use crate::{Fault, Grants, Pins, Step, Trust};
 
 const PLUGIN_LIMIT_BYTES: usize = 64 << 20;
 
@@ -39,6 +40,8 @@ pub struct Installation {
     pub request: Request,
     /// In the order of their steps.
     pub members: Vec<MemberRecord>,
+    /// Plugins that changed the machine for an earlier request, and are no longer asked for.
+    pub retired: Vec<MemberRecord>,
     pub exports: BTreeMap<String, Value>,
     pub image_archives: Vec<String>,
 }
@@ -49,7 +52,42 @@ impl Member {
     }
 }
 
+impl MemberRecord {
+    pub fn has_begun(&self, ledger: &Ledger) -> bool {
+        ledger.has(&Entry::Began {
+            plugin: self.label.clone(),
+        })
+    }
+}
+
 impl Installation {
+    /// The record in the ledger that `trust` allows. It is empty if there is none.
+    pub fn trusted(ledger: &Ledger, trust: &Trust) -> Result<Self, Fault> {
+        let mut records = ledger.installations();
+        let record = match trust {
+            Trust::Pins(pins) => {
+                let pinned = records
+                    .find(|record| keyway_sandbox::digest(record.as_bytes()) == pins.settings);
+                Some(pinned.ok_or_else(|| untrusted("the list of plugins and settings"))?)
+            }
+            Trust::KnownPlugins | Trust::Ledger => records.next(),
+            Trust::NoPlugins => None,
+        };
+        record.map_or_else(|| Ok(Self::default()), Self::parse)
+    }
+
+    /// This installation, with the plugins of an earlier one that a reset must still call.
+    pub fn succeeding(&self, earlier: Self, ledger: &Ledger) -> Self {
+        let mut retired = [earlier.members, earlier.retired].concat();
+        retired.retain(|old| {
+            old.has_begun(ledger) && self.members.iter().all(|new| new.label != old.label)
+        });
+        Self {
+            retired,
+            ..self.clone()
+        }
+    }
+
     pub fn parse(record: &str) -> Result<Self, Fault> {
         serde_json::from_str(record)
             .map_err(|_| ledger::damaged("its list of plugins cannot be read"))
@@ -84,6 +122,14 @@ impl Installation {
             image_archives: self.image_archives.clone(),
         }
     }
+}
+
+pub fn untrusted(what: &str) -> Fault {
+    Fault::new(
+        "LedgerUntrusted",
+        format!("{what} on the machine matches no digest in its claim"),
+        "find out who changed the machine; if you trust it, clean it with `keyway host reset --claim`",
+    )
 }
 
 /// Where a machine keeps its copy of a plugin.

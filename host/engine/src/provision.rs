@@ -17,7 +17,7 @@ use crate::machine::Machine;
 use crate::member::{self, Installation};
 use crate::resolve::{self, Work};
 use crate::run::Run;
-use crate::{Engine, Fault, Job, Outlook, Step, script, site_mirror};
+use crate::{Engine, Fault, Job, Outlook, Step, Trust, script, site_mirror};
 
 /// How far a job goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +94,9 @@ impl<'a> Provisioning<'a> {
             return self.show_bootstrap(program).await;
         }
         self.claim(&work).await?;
-        self.install(&work, delivery).await?;
+        self.install(&work, delivery)
+            .await
+            .map_err(|fault| self.with_pins_in_mind(fault))?;
         self.bootstrap(&work, program).await
     }
 
@@ -181,7 +183,13 @@ impl<'a> Provisioning<'a> {
     /// Puts the claim, the plugins and their settings on the machine, then tells the caller.
     async fn claim(&mut self, work: &Work) -> Result<(), Fault> {
         let Machine { ledger, shell, .. } = &mut self.machine;
-        let (record, pins) = work.installation.record();
+        let trust = match (&self.job.pins, &self.job.claim.token) {
+            (Some(pins), _) if self.progress.claimed => Trust::Pins(pins.clone()),
+            (_, Some(_)) => Trust::NoPlugins,
+            (_, None) => Trust::Ledger,
+        };
+        let earlier = Installation::trusted(ledger, &trust)?;
+        let (record, pins) = work.installation.succeeding(earlier, ledger).record();
         let mut commands = Vec::new();
         if !self.progress.claimed {
             commands.push(("making the ledger", ledger.open(&self.job.claim)));
@@ -208,6 +216,15 @@ impl<'a> Provisioning<'a> {
         }
         self.run.keep_house(shell, commands).await?;
         self.run.front.pinned(&pins, &work.versions()).await
+    }
+
+    fn with_pins_in_mind(&self, fault: Fault) -> Fault {
+        match self.job.claim.token {
+            Some(_) => fault.or_if_plugin(
+                "replace the Machine, since it keeps the plugins that it started with",
+            ),
+            None => fault,
+        }
     }
 
     /// Runs the plugins' steps while their files travel.

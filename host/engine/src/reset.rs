@@ -8,7 +8,7 @@ use keyway_sandbox::Sandbox;
 use keyway_ssh::Command;
 
 use crate::broker::{Broker, Mode};
-use crate::ledger::{self, Entry, Ledger, StoredCommand};
+use crate::ledger::{self, Entry, StoredCommand};
 use crate::machine::Machine;
 use crate::member::{self, Installation, Member, MemberRecord};
 use crate::run::Run;
@@ -38,7 +38,7 @@ pub async fn reset(
         run.changed(format!("remove {CACHE}"), None);
     }
     let tidy = if job.purge {
-        script::sh(script::CLEAR, [CACHE, "remove"])
+        script::sh(script::CLEAR, [CACHE, ""])
     } else {
         script::prune_cache()
     };
@@ -59,20 +59,20 @@ async fn reset_plugins(
         ledger,
         ..
     } = machine;
-    let installation = trusted_installation(ledger, &job.trust)?;
-    for record in installation.members.iter().rev() {
+    let installation = Installation::trusted(ledger, &job.trust)?;
+    for record in installation
+        .members
+        .iter()
+        .chain(&installation.retired)
+        .rev()
+    {
         // What a plugin never began on is the user's, however like its work it looks.
-        if !progress.bootstrapped
-            && !ledger.has(&Entry::Began {
-                plugin: record.label.clone(),
-            })
-        {
+        if !progress.bootstrapped && !record.has_begun(ledger) {
             continue;
         }
         let MemberRecord { name, digest, .. } = record;
         member::ensure_admitted(&*run.front, name, digest)?;
         let plugin = match &job.trust {
-            Trust::Pins(_) | Trust::Ledger => member::recall(sandbox, shell, name, digest).await?,
             Trust::KnownPlugins => {
                 let current = run
                     .front
@@ -83,8 +83,9 @@ async fn reset_plugins(
                     .filter(|plugin| plugin.digest() == digest);
                 current
                     .or(sandbox.by_digest(digest).await)
-                    .ok_or_else(|| untrusted(&format!("plugin {name:?}")))?
+                    .ok_or_else(|| member::untrusted(&format!("plugin {name:?}")))?
             }
+            _ => member::recall(sandbox, shell, name, digest).await?,
         };
         let member = Arc::new(Member {
             record: record.clone(),
@@ -94,30 +95,14 @@ async fn reset_plugins(
         let context = installation.context(record, facts, progress);
         Broker::new(run, &member, Some(shell))
             .change(Mode::Reset, &context, ledger, None)
-            .await?;
+            .await
+            .map_err(|fault| {
+                fault.or_if_plugin(
+                    "undo the ledger alone, with `keyway host reset --without-plugins`",
+                )
+            })?;
     }
     Ok(())
-}
-
-fn trusted_installation(ledger: &Ledger, trust: &Trust) -> Result<Installation, Fault> {
-    let mut records = ledger.installations();
-    let record = match trust {
-        Trust::Pins(pins) => {
-            let pinned =
-                records.find(|record| keyway_sandbox::digest(record.as_bytes()) == pins.settings);
-            Some(pinned.ok_or_else(|| untrusted("the list of plugins and settings"))?)
-        }
-        Trust::KnownPlugins | Trust::Ledger => records.next(),
-    };
-    record.map_or_else(|| Ok(Installation::default()), Installation::parse)
-}
-
-fn untrusted(what: &str) -> Fault {
-    Fault::new(
-        "LedgerUntrusted",
-        format!("{what} on the machine matches no digest in its claim"),
-        "find out who changed the machine; if you trust it, clean it with `keyway host reset --claim`",
-    )
 }
 
 /// Undoes the entries, newest first. Each step is harmless to repeat, so a cut costs nothing.
@@ -160,11 +145,9 @@ async fn unwind(run: &Run, machine: &Machine) -> Result<(), Fault> {
                 None,
                 script::sh(r#"rmdir -- "$1" 2>/dev/null; exit 0"#, [path.as_str()]),
             )),
-            Entry::Reserved { path, existed } => {
-                let clear = script::sh(
-                    script::CLEAR,
-                    [path.as_str(), if *existed { "empty" } else { "remove" }],
-                );
+            Entry::Reserved { path, mode } => {
+                let mode = mode.map(|mode| format!("{mode:05o}")).unwrap_or_default();
+                let clear = script::sh(script::CLEAR, [path.as_str(), &mode]);
                 steps.push((Some(format!("clear {path}")), clear));
             }
             Entry::Unit { name, .. } => {

@@ -50,6 +50,7 @@ pub async fn resolve(
             .iter()
             .map(|(member, _)| member.record.clone())
             .collect(),
+        retired: Vec::new(),
         exports: BTreeMap::new(),
         image_archives: archives.iter().map(|archive| archive.id.clone()).collect(),
     };

@@ -12,13 +12,12 @@ use crate::ledger::{self, Entry};
 use crate::{Fault, Verdict, script};
 
 /// What a command in the chain stands for.
-enum Link {
-    /// Entries for the ledger, with the summaries of the actions that are no more than that.
-    Ledger(Vec<String>),
-    Action {
-        summary: String,
-        timeout: Duration,
-    },
+#[derive(Default)]
+struct Link {
+    /// Its action's summary and time limit. None for a write to the ledger.
+    action: Option<(String, Duration)>,
+    /// The summaries of the next actions, which are only entries in the ledger.
+    then: Vec<String>,
 }
 
 impl Broker {
@@ -71,34 +70,41 @@ impl Broker {
                 self.run.changed(self.redact(summary), None);
             }
         };
-        let judge = |link, output: keyway_ssh::Output| {
+        let judge = |link: Link, output: keyway_ssh::Output| {
             let took = std::mem::replace(&mut start, Instant::now()).elapsed();
-            match link {
-                Link::Ledger(summaries) => {
-                    script::stdout("writing the ledger", output)?;
-                    summaries
-                        .iter()
-                        .for_each(|summary| made(summary, None, took));
-                }
-                Link::Action { summary, timeout } => {
+            match link.action {
+                None => drop(script::stdout("writing the ledger", output)?),
+                Some((summary, timeout)) => {
                     made(&summary, Some(output.status), took);
-                    if output.timed_out {
-                        return Err(self.timed_out(&summary, timeout));
-                    }
-                    if output.status != 0 {
-                        let what = format!(
-                            "plugin {} asked to {summary}, which",
-                            self.member.record.name
-                        );
-                        return Err(self.redacted(script::failed(&what, &output, |text| {
-                            lock(&self.revealed).redact(text)
-                        })));
-                    }
+                    self.ensure_success(&summary, timeout, &output)?;
                 }
             }
+            link.then
+                .iter()
+                .for_each(|summary| made(summary, None, Duration::ZERO));
             Ok(())
         };
         self.run.change(self.shell()?, chain(actions), judge).await
+    }
+
+    fn ensure_success(
+        &self,
+        summary: &str,
+        timeout: Duration,
+        output: &keyway_ssh::Output,
+    ) -> Result<(), Fault> {
+        if output.timed_out {
+            return Err(self.timed_out(summary, timeout));
+        }
+        if output.status != 0 {
+            let what = format!(
+                "plugin {} asked to {summary}, which",
+                self.member.record.name
+            );
+            let fault = script::failed(&what, output, |text| lock(&self.revealed).redact(text));
+            return Err(self.redacted(fault));
+        }
+        Ok(())
     }
 }
 
@@ -119,16 +125,20 @@ fn chain(actions: Vec<Action>) -> Vec<(Link, Command)> {
             group.flush(&mut chain);
         }
         group.entries.extend(action.record);
-        match action.command {
-            Some(command) => group.commands.push((
-                Link::Action {
-                    summary: action.summary,
-                    timeout: command.timeout,
-                },
-                command,
-            )),
-            None if action.unchanged => {}
-            None => group.summaries.push(action.summary),
+        match (action.command, group.commands.last_mut()) {
+            (Some(command), _) => {
+                let action = Some((action.summary, command.timeout));
+                group.commands.push((
+                    Link {
+                        action,
+                        then: Vec::new(),
+                    },
+                    command,
+                ));
+            }
+            (None, _) if action.unchanged => {}
+            (None, Some((last, _))) => last.then.push(action.summary),
+            (None, None) => group.link.then.push(action.summary),
         }
         if let Some(done) = action.done {
             group.flush(&mut chain);
@@ -143,7 +153,7 @@ fn chain(actions: Vec<Action>) -> Vec<(Link, Command)> {
 #[derive(Default)]
 struct Group {
     entries: Vec<Entry>,
-    summaries: Vec<String>,
+    link: Link,
     commands: Vec<(Link, Command)>,
 }
 
@@ -151,11 +161,11 @@ impl Group {
     fn flush(&mut self, chain: &mut Vec<(Link, Command)>) {
         let Self {
             entries,
-            summaries,
+            link,
             commands,
         } = std::mem::take(self);
         if !entries.is_empty() {
-            chain.push((Link::Ledger(summaries), ledger::append(&entries)));
+            chain.push((link, ledger::append(&entries)));
         }
         chain.extend(commands);
     }

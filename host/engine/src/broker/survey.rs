@@ -22,7 +22,7 @@ pub struct Found {
     pub real: String,
     /// As `state.sh` gives it: `file:HASH`, `link:TARGET`, `folder` and so on.
     pub state: String,
-    /// Zero but for a file.
+    /// Zero but for a file or an empty folder.
     pub mode: u32,
     /// The nearest folder above that exists; empty for the root.
     pub above: String,

@@ -1,4 +1,4 @@
-# Removes a path with all below it. With "empty" as $2, the folder itself stays.
+# Removes a path with all below it. With a mode as $2, the folder itself stays and gets that mode.
 set -eu
 path=$1
 if [ -L "$path" ] || [ ! -d "$path" ]; then exec rm -f -- "$path"; fi
@@ -20,4 +20,5 @@ for entry in "$path"/* "$path"/.[!.]* "$path"/..?*; do
     rm -rf --one-file-system -- "$entry"
   fi
 done
-[ "$2" = empty ] || mountpoint -q -- "$path" || rm -rf --one-file-system -- "$path"
+[ -z "$2" ] || exec chmod "$2" -- "$path"
+mountpoint -q -- "$path" || rm -rf --one-file-system -- "$path"

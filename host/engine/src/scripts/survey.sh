@@ -9,7 +9,7 @@ while [ $# -gt 0 ]; do
   [ -z "$2" ] || path=${path%/}/$2
   shift 2
   state_of "$path"
-  case $state in file:*) mode=$(stat -c %a -- "$path") ;; *) mode=0 ;; esac
+  case $state in file:* | empty-folder) mode=$(stat -c %a -- "$path") ;; *) mode=0 ;; esac
   above=${path%/*}
   while [ -n "$above" ] && [ ! -e "$above" ]; do above=${above%/*}; done
   printf '%s\n' "$path" "$state" "$mode" "$above"

@@ -84,6 +84,10 @@ pub struct Reset {
     /// refused reset names the holder
     #[arg(long, value_name = "HOLDER")]
     claim: Option<String>,
+    /// Only undo the ledger, past a plugin whose own reset fails. What only a plugin knows of, such
+    /// as packages and network devices, stays
+    #[arg(long)]
+    without_plugins: bool,
 }
 
 /// Which of the four commands is running.

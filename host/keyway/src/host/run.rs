@@ -245,7 +245,11 @@ impl Run {
             host: name.to_owned(),
             target,
             claim,
-            trust: Trust::Ledger,
+            trust: if reset.without_plugins {
+                Trust::NoPlugins
+            } else {
+                Trust::Ledger
+            },
             purge: reset.purge,
         })
     }

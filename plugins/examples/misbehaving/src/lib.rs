@@ -57,6 +57,7 @@ enum Misdeed {
     EndlessCommand,
     /// Logs its whole input, for a test to search.
     TellAll,
+    PanicInReset,
 }
 
 impl Plugin for Misbehaving {
@@ -99,12 +100,27 @@ impl Plugin for Misbehaving {
     fn apply(cx: &Context<Settings>, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         out.write(FILE, "written\n");
         if let Some(Misdeed::TellAll) = cx.settings.misdeed {
-            let input = json!([cx.request, cx.facts, cx.exports, machine.secret(REGISTRY_SECRET)?]);
-            input.to_string().split(",\"").for_each(|part| machine.log(part));
+            let input = json!([
+                cx.request,
+                cx.facts,
+                cx.exports,
+                machine.secret(REGISTRY_SECRET)?
+            ]);
+            input
+                .to_string()
+                .split(",\"")
+                .for_each(|part| machine.log(part));
         }
         cx.settings
             .misdeed
             .map_or(Ok(()), |misdeed| commit(misdeed, machine, out))
+    }
+
+    fn reset(cx: &Context<Settings>, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        match cx.settings.misdeed {
+            Some(Misdeed::PanicInReset) => commit(Misdeed::Panic, machine, out),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -142,7 +158,8 @@ fn commit(misdeed: Misdeed, machine: &dyn Machine, out: &mut Changes) -> Result<
         Misdeed::EndlessQuery => drop(machine.query([endless()])?),
         Misdeed::EndlessCommand => out.run("wait", endless()),
         // These need the context, and are committed by the callers.
-        Misdeed::HugeReply | Misdeed::UndeclaredSite | Misdeed::TellAll => {}
+        Misdeed::HugeReply | Misdeed::UndeclaredSite | Misdeed::TellAll | Misdeed::PanicInReset => {
+        }
     }
     Ok(())
 }

@@ -86,7 +86,7 @@ fn on_the_command_line_an_install_goes_on_once_its_cause_is_put_right() -> Resul
     lab.mirror()?.remove(&path)?;
     std::fs::remove_dir_all(lab.dir().join("state/cache"))?;
     cli.attempt("apply", &[])?
-        .failed("a", "distribution", &["kubelet", "404"])?;
+        .failed("a", "distribution", &["kubelet", "does not exist"])?;
     lab.mirror()?.put(&path, kubelet);
     cli.run("apply", &[])?;
 
@@ -150,7 +150,7 @@ fn in_the_controller_each_failure_is_a_condition_and_an_event() -> Result<()> {
         ("connect", "refused"),
         ("connect", "host key"),
         ("runtime", WRONG_SUM),
-        ("runtime", "404"),
+        ("runtime", "does not exist"),
         ("resolve", "kubernetis"),
         ("bootstrap", "ip_forward"),
     ];
