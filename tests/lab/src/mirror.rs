@@ -182,7 +182,8 @@ fn serve(state: &Mutex<State>, mut stream: &TcpStream) -> io::Result<()> {
             .split_once('?')
             .map_or(target, |(path, _)| path)
             .to_owned();
-        let found = lock(state).files.get(&path).cloned();
+        // apt asks for the files of a flat repository below `/./`.
+        let found = lock(state).files.get(&path.replace("/./", "/")).cloned();
         let (status, reason) = if found.is_some() {
             (200, "OK")
         } else {

@@ -1,5 +1,6 @@
 //! The real programs that a lab is made of, and where each comes from.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -99,10 +100,13 @@ pub(crate) fn debs(packages: &[&str]) -> Result<PathBuf> {
     let mut packages = packages.to_vec();
     packages.sort_unstable();
     packages.dedup();
+    // apt locks the root's database even to download, so such builds take turns.
+    let root = root()?;
+    let turn = File::create(root.with_added_extension("apt"))?;
     Recipe::new("debs", include_str!("../recipes/debs.sh"))
-        .args([root()?])
+        .args([root])
         .args(packages)
-        .get()
+        .get_with(|| Ok(turn.lock().map(|()| None)?))
 }
 
 /// An overlay layer that adds these Debian packages to the root.

@@ -1,5 +1,7 @@
 //! What several scenarios need.
 
+pub mod packages;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 

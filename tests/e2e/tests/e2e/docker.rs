@@ -1,0 +1,193 @@
+//! The `docker` plugin on real dockerd, and on real cri-dockerd where there is one.
+
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use keyway_e2e::{Cli, object, version};
+use keyway_lab::{Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256};
+use serde_json::{Value, json};
+
+use crate::support::{Before, TIMEOUT, alone};
+
+const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
+const LOGIN: Access = Access::Login {
+    user: "puller",
+    password: PASSWORD,
+};
+/// The lab's hosts may lack the right to lower an OOM score, and Docker has no setting for that.
+const MODEST_RUNC: &str = r#"#!/bin/sh
+for word; do
+    [ "$previous" != --bundle ] || sed -i 's/"oomScoreAdj":-[0-9]*/"oomScoreAdj":0/' "$word/config.json"
+    previous=$word
+done
+exec runc "$@"
+"#;
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn dockerd_pulls_with_each_registry_setting_and_a_reset_leaves_a_clean_host() -> Result<()> {
+    let lab = Lab::new()?;
+    let hosts = lab.hosts(&["a"])?;
+    let (host, before) = (&hosts[0], Before::take(&hosts)?);
+    let (mirror, own) = (lab.registry()?, lab.secure_registry(LOGIN)?);
+    let unverified = lab.secure_registry(Access::Open)?;
+    let mut cli = with_docker(&lab, &hosts, &own, json!({"withoutCri": true}))?;
+    apply_twice(&cli, &[])?;
+    let running = host.sh("docker info --format '{{.ServerVersion}} {{.CgroupDriver}}'")?;
+    assert!(
+        running.starts_with(DOCKER) && running.ends_with(" systemd"),
+        "{running}"
+    );
+
+    // The private CA is trusted, and the login is where kubelet looks.
+    let images = host.sh("docker images --format {{.Repository}}")?;
+    assert!(images.contains(&format!("{}/kube-apiserver", own.address())));
+    assert_refused(host, &busybox(&own), "no basic auth credentials");
+    assert_eq!(host.sh("stat -c %a /var/lib/kubelet/config.json")?, "600");
+    host.sh(&format!(
+        "docker --config /var/lib/kubelet pull {}",
+        busybox(&own)
+    ))?;
+
+    assert_refused(host, &busybox(&unverified), "unknown authority");
+    assert_refused(host, &busybox(mirror), "HTTP response to HTTPS client");
+    let insecure = [unverified.address(), mirror.address()];
+    cli.set(&json!({"registry": {"insecureRegistries": insecure}}));
+    cli.set(&json!({"registry": {"registryMirrors": [mirror.url()]}}));
+    cli.run("apply", &[])?;
+    for image in [&busybox(&unverified), &busybox(mirror)] {
+        host.sh(&format!("docker pull {image}"))?;
+    }
+    host.sh("docker pull docker.io/coredns/coredns:v1.12.1")?;
+    assert!(mirror.log()?.contains("/v2/coredns/coredns/manifests/"));
+
+    host.sh(&format!("docker run --detach {} sleep 4242", busybox(&own)))?;
+    host.sh("pgrep -fx 'sleep 4242'")?;
+    cli.run("reset", &[])?;
+    assert_clean(host, &before)
+}
+
+#[test]
+#[ignore = "needs root and KEYWAY_CRI_DOCKERD: run by cargo xtask test"]
+fn with_cri_dockerd_a_node_becomes_ready_and_a_reset_leaves_a_clean_host() -> Result<()> {
+    let program = env::var_os("KEYWAY_CRI_DOCKERD")
+        .context("set KEYWAY_CRI_DOCKERD to the path of a cri-dockerd")?;
+    let _alone = alone();
+    let lab = Lab::new()?;
+    let hosts = lab.hosts(&["a"])?;
+    let host = &hosts[0];
+    host.write("/opt/modest-runc", MODEST_RUNC)?;
+    host.sh("chmod +x /opt/modest-runc")?;
+    let (before, own) = (Before::take(&hosts)?, lab.secure_registry(LOGIN)?);
+    let config =
+        json!({"default-runtime": "modest", "runtimes": {"modest": {"path": "/opt/modest-runc"}}});
+    let mut cli = with_docker(&lab, &hosts, &own, json!({"config": config}))?;
+
+    let folder = lab.dir().join("cri-dockerd");
+    fs::create_dir(&folder)?;
+    fs::copy(program, folder.join("cri-dockerd"))?;
+    let archive = Command::new("tar")
+        .args(["--create", "--use-compress-program=gzip -1", "cri-dockerd"])
+        .current_dir(lab.dir())
+        .run_with(&[])?;
+    // The version only names the file.
+    let path = "/Mirantis/cri-dockerd/releases/download/v0.3.0/cri-dockerd-0.3.0.amd64.tgz";
+    publish(&lab, &mut cli, ("cri-dockerd", "0.3.0"), path, &archive)?;
+
+    let data = cli.file("data", kubeadm_init(&own))?;
+    apply_twice(&cli, &["--bootstrap", &data])?;
+    let workload = lab.workload(host)?;
+    workload.install_network(&hosts)?;
+    let node = workload.wait_for("node/a", TIMEOUT, |node| {
+        condition(node, "Ready")["status"] == "True"
+    })?;
+    let runtime = node["status"]["nodeInfo"]["containerRuntimeVersion"].to_string();
+    assert!(runtime.contains(&format!("docker://{DOCKER}")), "{runtime}");
+    // CoreDNS is ready only with a pod network and a Service that leads to the API server.
+    workload.wait_for("deployment/coredns -n kube-system", TIMEOUT, |coredns| {
+        coredns["status"]["readyReplicas"].as_u64() > Some(0)
+    })?;
+
+    cli.run("reset", &[])?;
+    assert_clean(host, &before)
+}
+
+/// Manifests for Docker with these settings, and for a private registry with a login and its own CA.
+fn with_docker<'a>(
+    lab: &'a Lab,
+    hosts: &[Host],
+    registry: &Registry,
+    settings: Value,
+) -> Result<Cli<'a>> {
+    let mut cli = Cli::new(lab, hosts)?;
+    let ca = fs::read_to_string(registry.ca_certificate().unwrap())?;
+    let auth = json!({"username": "puller", "password": PASSWORD, "ca": ca});
+    cli.cluster["spec"]["registry"] = json!({"privateRegistry": registry.address(), "auth": auth});
+    cli.set(&json!({"plugins": [{"name": "docker", "settings": settings}]}));
+    let spec = json!({"template": {"spec": {"containerManager": {"type": "docker"}}}});
+    cli.others.push(object("KKMachineTemplate", "lab", spec));
+    let path = format!("/linux/static/stable/x86_64/docker-{DOCKER}.tgz");
+    let archive = fs::read(docker_archive()?)?;
+    publish(lab, &mut cli, ("docker", DOCKER), &path, &archive)?;
+    Ok(cli)
+}
+
+/// Puts a release on the mirror, and its version and checksum in an override.
+fn publish(
+    lab: &Lab,
+    cli: &mut Cli,
+    (id, version): (&str, &str),
+    path: &str,
+    archive: &[u8],
+) -> Result<()> {
+    lab.mirror()?.put(path, archive);
+    let entry = json!({"id": id, "version": version, "checksum": {"value": sha256(archive)?}});
+    let overrides = &mut cli.cluster["spec"]["component"]["overrides"];
+    overrides.as_array_mut().unwrap().push(entry);
+    Ok(())
+}
+
+/// Bootstrap data that names no CRI socket, so kubeadm has to find it.
+fn kubeadm_init(registry: &Registry) -> String {
+    let cluster = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "kubernetesVersion": version(),
+        "imageRepository": registry.address(),
+        "networking": {"podSubnet": "10.244.0.0/16"},
+    });
+    let proxy = json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "conntrack": {"maxPerCore": 0},
+    });
+    let data = json!({
+        "write_files": [{"path": "/run/kubeadm.yaml", "content": format!("{cluster}\n---\n{proxy}\n")}],
+        "runcmd": ["kubeadm init --config /run/kubeadm.yaml"],
+    });
+    format!("#cloud-config\n{data}\n")
+}
+
+fn apply_twice(cli: &Cli, arguments: &[&str]) -> Result<()> {
+    cli.run("apply", arguments)?;
+    let again = cli.run("apply", arguments)?;
+    ensure!(again.changes("a").is_empty(), "{again}");
+    Ok(())
+}
+
+fn busybox(registry: &Registry) -> String {
+    format!("{}/busybox:latest", registry.address())
+}
+
+fn assert_refused(host: &Host, image: &str, reason: &str) {
+    let error = host.sh(&format!("docker pull {image}")).unwrap_err();
+    assert!(format!("{error:#}").contains(reason), "{error:#}");
+}
+
+/// A snapshot has neither firewall rules nor processes.
+fn assert_clean(host: &Host, before: &Before) -> Result<()> {
+    let left = host.sh("(iptables-save; ps -eo comm=) | grep -Ei 'docker|containerd|kube|etcd|pause|sleep' || true")?;
+    assert_eq!(left, "");
+    before.assert_restored(host)
+}
