@@ -53,6 +53,15 @@ impl Fault {
         Self { outlook, ..self }
     }
 
+    /// The operator admits only some plugins, and not this one.
+    pub fn not_admitted(name: &str, digest: &str) -> Self {
+        Self::new(
+            "PluginNotAdmitted",
+            format!("plugin {name} has digest {digest}, which is not among the admitted ones"),
+            "if you trust it, start the controller with --allowed-plugin-digest for it",
+        )
+    }
+
     pub(crate) fn cancelled() -> Self {
         Self::new("Stopped", "the job was stopped", "run it again to carry on")
             .with_outlook(Outlook::Cancelled)

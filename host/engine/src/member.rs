@@ -176,9 +176,5 @@ pub fn ensure_admitted(front: &dyn crate::Front, name: &str, digest: &str) -> Re
     if front.admits(digest) {
         return Ok(());
     }
-    Err(Fault::new(
-        "PluginNotAdmitted",
-        format!("plugin {name} has digest {digest}, which is not among the admitted ones"),
-        "if you trust it, start the controller with --allowed-plugin-digest for it",
-    ))
+    Err(Fault::not_admitted(name, digest))
 }

@@ -12,7 +12,7 @@ mod sources;
 mod target;
 
 pub use job::{Inputs, job};
-pub use plugins::{check_digest, config_map_plugin, entry_plugin};
+pub use plugins::{Candidate, check_digest, config_map_plugin, entry_plugin};
 pub use pool::{Pool, in_cluster_pool, inline_hosts, preference, provider_id};
 pub use registry::registries;
 pub use request::{internal_address, kubernetes_version};

@@ -1,4 +1,4 @@
-//! Loads the plugins that objects hold or point to.
+//! Finds the plugins that objects hold or point to.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use bytes::Bytes;
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyway_api::PluginEntry;
 use keyway_api::names::{GZIPPED_PLUGIN_KEY, PLUGIN_KEY};
-use keyway_artifacts::oci;
-use keyway_engine::{Engine, Fault};
+use keyway_artifacts::{Store, oci};
+use keyway_engine::Fault;
 use keyway_sandbox::{MAX_COMPONENT_BYTES, Plugin, Sandbox};
 use kube::ResourceExt;
 
@@ -16,11 +16,36 @@ use crate::registry::pull_login;
 
 const INVALID: &str = "PluginInvalid";
 
+/// A plugin that has not been compiled, so that it can be refused by its digest first.
+pub struct Candidate {
+    pub digest: String,
+    bytes: Bytes,
+    source: String,
+}
+
+impl Candidate {
+    async fn new(bytes: Bytes, source: &str) -> Result<Self, Fault> {
+        let (digest, bytes) = keyway_sandbox::unpack(bytes)
+            .await
+            .map_err(|error| invalid(source, &error))?;
+        Ok(Self {
+            digest,
+            bytes,
+            source: source.into(),
+        })
+    }
+
+    /// Compiles it, and has it describe itself.
+    pub async fn load(self, sandbox: &Sandbox) -> Result<Arc<Plugin>, Fault> {
+        sandbox
+            .load(self.bytes)
+            .await
+            .map_err(|error| invalid(&self.source, &error))
+    }
+}
+
 /// The plugin in a ConfigMap.
-pub async fn config_map_plugin(
-    sandbox: &Sandbox,
-    config_map: &ConfigMap,
-) -> Result<Arc<Plugin>, Fault> {
+pub async fn config_map_plugin(config_map: &ConfigMap) -> Result<Candidate, Fault> {
     let source = format!("ConfigMap {}", config_map.name_any());
     let under = |key| config_map.binary_data.as_ref()?.get(key);
     let ((Some(bytes), None) | (None, Some(bytes))) =
@@ -35,33 +60,33 @@ pub async fn config_map_plugin(
             "make it with `keyway plugin pack`",
         ));
     };
-    load(sandbox, Bytes::copy_from_slice(&bytes.0), &source).await
+    Candidate::new(Bytes::copy_from_slice(&bytes.0), &source).await
 }
 
 /// The plugin of a `spec.plugins` entry that has a source, checked against its digest.
 /// `config_map` is the one that the entry names, if it exists.
 pub async fn entry_plugin(
-    engine: &Engine,
+    store: &Store,
     entry: &PluginEntry,
     config_map: Option<&ConfigMap>,
     secrets: &dyn Secrets,
-) -> Result<Arc<Plugin>, Fault> {
+) -> Result<Candidate, Fault> {
     let plugin = match (&entry.oci, config_map) {
         (Some(source), _) => {
             let reference = &source.reference;
             let login =
                 pull_login(secrets, &source.pull_secret, &oci::registry(reference)?).await?;
             let bytes = oci::pull_plugin(
-                engine.store(),
+                store,
                 reference,
                 login,
                 source.plain_http,
                 MAX_COMPONENT_BYTES,
             )
             .await?;
-            load(engine.sandbox(), bytes, reference).await?
+            Candidate::new(bytes, reference).await?
         }
-        (None, Some(config_map)) => config_map_plugin(engine.sandbox(), config_map).await?,
+        (None, Some(config_map)) => config_map_plugin(config_map).await?,
         (None, None) => {
             let cause = format!(
                 "there is no ConfigMap {:?} for plugin {}",
@@ -74,12 +99,12 @@ pub async fn entry_plugin(
             ));
         }
     };
-    check_digest(entry, &plugin)?;
+    check_digest(entry, &plugin.digest)?;
     Ok(plugin)
 }
 
 /// Refuses a plugin other than the one that the entry pins, wherever it comes from.
-pub fn check_digest(entry: &PluginEntry, plugin: &Plugin) -> Result<(), Fault> {
+pub fn check_digest(entry: &PluginEntry, digest: &str) -> Result<(), Fault> {
     let wanted = format!(
         "sha256:{}",
         entry
@@ -87,21 +112,19 @@ pub fn check_digest(entry: &PluginEntry, plugin: &Plugin) -> Result<(), Fault> {
             .trim_start_matches("sha256:")
             .to_ascii_lowercase()
     );
-    if entry.digest.is_empty() || wanted == plugin.digest() {
+    if entry.digest.is_empty() || wanted == digest {
         return Ok(());
     }
     Err(Fault::new(
         "PluginDigestMismatch",
         format!(
-            "plugin {} has the digest {}, but {wanted} is pinned",
-            entry.name,
-            plugin.digest()
+            "plugin {} has the digest {digest}, but {wanted} is pinned",
+            entry.name
         ),
         "restore the pinned plugin, or pin this one if you trust it",
     ))
 }
 
-async fn load(sandbox: &Sandbox, bytes: Bytes, source: &str) -> Result<Arc<Plugin>, Fault> {
-    let loaded = sandbox.load(bytes).await;
-    loaded.map_err(|error| Fault::new(INVALID, format!("{source}: {error}"), error.remedy()))
+fn invalid(source: &str, error: &keyway_sandbox::Error) -> Fault {
+    Fault::new(INVALID, format!("{source}: {error}"), error.remedy())
 }

@@ -130,9 +130,9 @@ impl Catalog {
             .find(|entry| entry.name == name);
         if let Some(entry) = entry.filter(|entry| entry.has_source()) {
             let config_map = manifests.config_maps.get(&entry.config_map);
-            return entry_plugin(&self.engine, entry, config_map, &manifests.secrets)
-                .await
-                .map(Some);
+            let candidate =
+                entry_plugin(self.engine.store(), entry, config_map, &manifests.secrets).await?;
+            return candidate.load(self.engine.sandbox()).await.map(Some);
         }
         let mut labelled = manifests.config_maps.values().filter(|map| {
             map.metadata
@@ -143,14 +143,19 @@ impl Catalog {
         });
         let plugin = match (labelled.next(), labelled.next()) {
             (None, _) => self.engine.sandbox().built_in(name).await.transpose()?,
-            (Some(map), None) => Some(config_map_plugin(self.engine.sandbox(), map).await?),
+            (Some(map), None) => Some(
+                config_map_plugin(map)
+                    .await?
+                    .load(self.engine.sandbox())
+                    .await?,
+            ),
             (Some(_), Some(_)) => {
                 let cause = format!("several ConfigMaps are labelled as plugin {name}");
                 return Err(Fault::new("DuplicatePlugin", cause, "keep one of them"));
             }
         };
         if let Some((entry, plugin)) = entry.zip(plugin.as_ref()) {
-            check_digest(entry, plugin)?;
+            check_digest(entry, plugin.digest())?;
         }
         Ok(plugin)
     }

@@ -29,4 +29,4 @@ pub use host::{Host, Stop};
 pub use limits::{Breach, Limits};
 pub use linking::WIT_VERSION;
 pub use plugin::Plugin;
-pub use sandbox::{Sandbox, built_in_digest, built_in_names};
+pub use sandbox::{Sandbox, built_in_digest, built_in_names, unpack};

@@ -16,6 +16,14 @@ static BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in
 static BUILT_IN_DIGESTS: LazyLock<Vec<String>> =
     LazyLock::new(|| BUILT_IN.iter().map(|(_, bytes)| digest(bytes)).collect());
 
+/// The digest and the bytes of a component, plain or gzipped. Nothing of it is compiled or run.
+pub async fn unpack(bytes: Bytes) -> Result<(String, Bytes), Error> {
+    let unpack = move || format::component(bytes).map(|bytes| (digest(&bytes), bytes));
+    tokio::task::spawn_blocking(unpack)
+        .await
+        .map_err(Error::engine)?
+}
+
 /// The names of the plugins that are part of this program.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(|(name, _)| *name)
@@ -63,10 +71,7 @@ impl Sandbox {
     /// Compiles a component, plain or gzipped, checks it against the contract, and has it
     /// describe itself. It stays loaded for as long as somebody holds it.
     pub async fn load(&self, bytes: Bytes) -> Result<Arc<Plugin>, Error> {
-        let unpack = move || format::component(bytes).map(|bytes| (digest(&bytes), bytes));
-        let (digest, bytes) = tokio::task::spawn_blocking(unpack)
-            .await
-            .map_err(Error::engine)??;
+        let (digest, bytes) = unpack(bytes).await?;
         let mut slot = self.slot(&digest).lock_owned().await;
         if let Some(plugin) = slot.upgrade() {
             return Ok(plugin);

@@ -4,10 +4,50 @@ use crate::Capabilities;
 
 /// Programs that run whatever command their arguments name, less any version suffix.
 const LAUNCHERS: &[&str] = &[
-    "ash", "awk", "bash", "busybox", "chroot", "chrt", "csh", "dash", "doas", "env", "find", "fish",
-    "flock", "gawk", "ionice", "ksh", "lua", "mawk", "nice", "node", "nohup", "nsenter", "perl",
-    "php", "python", "ruby", "runuser", "script", "sed", "setpriv", "setsid", "sh", "stdbuf", "su",
-    "sudo", "systemd-run", "taskset", "tcsh", "time", "timeout", "unshare", "watch", "xargs", "zsh",
+    "ash",
+    "awk",
+    "bash",
+    "busybox",
+    "chroot",
+    "chrt",
+    "csh",
+    "dash",
+    "doas",
+    "env",
+    "find",
+    "fish",
+    "flock",
+    "gawk",
+    "ionice",
+    "ksh",
+    "lua",
+    "mawk",
+    "nice",
+    "node",
+    "nohup",
+    "nsenter",
+    "perl",
+    "php",
+    "python",
+    "ruby",
+    "runuser",
+    "script",
+    "sed",
+    "setpriv",
+    "setsid",
+    "sh",
+    "stdbuf",
+    "su",
+    "sudo",
+    "systemd-run",
+    "taskset",
+    "tcsh",
+    "time",
+    "timeout",
+    "unshare",
+    "watch",
+    "xargs",
+    "zsh",
 ];
 
 impl Capabilities {
@@ -36,13 +76,19 @@ impl Capabilities {
     pub fn allows_unit(&self, name: &str) -> bool {
         self.units.iter().any(|pattern| {
             pattern == name
-                || pattern.strip_prefix('*').is_some_and(|end| name.ends_with(end))
-                || pattern.strip_suffix('*').is_some_and(|start| name.starts_with(start))
+                || pattern
+                    .strip_prefix('*')
+                    .is_some_and(|end| name.ends_with(end))
+                || pattern
+                    .strip_suffix('*')
+                    .is_some_and(|start| name.starts_with(start))
         })
     }
 
     pub fn allows_site(&self, host: &str) -> bool {
-        self.sites.iter().any(|site| site.eq_ignore_ascii_case(host))
+        self.sites
+            .iter()
+            .any(|site| site.eq_ignore_ascii_case(host))
     }
 
     pub fn allows_secret(&self, name: &str) -> bool {
@@ -53,7 +99,9 @@ impl Capabilities {
         let leads = |grant: &String| {
             let mut given = argv.iter();
             !grant.trim().is_empty()
-                && grant.split_whitespace().all(|word| given.next().is_some_and(|arg| arg == word))
+                && grant
+                    .split_whitespace()
+                    .all(|word| given.next().is_some_and(|arg| arg == word))
         };
         grants.iter().any(leads) && (self.shell || !argv.first().is_some_and(|p| is_launcher(p)))
     }
@@ -103,9 +151,17 @@ mod tests {
 
     #[test]
     fn a_program_is_granted_by_whole_leading_arguments() {
-        let granted = Capabilities { query: vec!["systemctl is-active".into(), " ".into()], ..Default::default() };
+        let granted = Capabilities {
+            query: vec!["systemctl is-active".into(), " ".into()],
+            ..Default::default()
+        };
         assert!(granted.allows_query(&words("systemctl is-active sshd")));
-        for denied in ["systemctl", "systemctl stop sshd", "systemctl is-actives", "/tmp/systemctl is-active"] {
+        for denied in [
+            "systemctl",
+            "systemctl stop sshd",
+            "systemctl is-actives",
+            "/tmp/systemctl is-active",
+        ] {
             assert!(!granted.allows_query(&words(denied)), "{denied}");
         }
         assert!(!granted.allows_run(&words("systemctl is-active sshd")));
@@ -113,7 +169,10 @@ mod tests {
 
     #[test]
     fn a_declared_shell_still_needs_its_own_capability() {
-        let mut granted = Capabilities { run: words("/bin/sh python3.11 sha256sum"), ..Default::default() };
+        let mut granted = Capabilities {
+            run: words("/bin/sh python3.11 sha256sum"),
+            ..Default::default()
+        };
         assert!(!granted.allows_run(&words("/bin/sh -c true")));
         assert!(!granted.allows_run(&words("python3.11")));
         assert!(granted.allows_run(&words("sha256sum")));
@@ -123,11 +182,23 @@ mod tests {
 
     #[test]
     fn a_path_is_judged_by_whole_names_after_dots() {
-        let granted = Capabilities { write: words("/etc/demo/"), ..Default::default() };
+        let granted = Capabilities {
+            write: words("/etc/demo/"),
+            ..Default::default()
+        };
         for allowed in ["/etc/demo", "/etc//demo/./a", "/var/../etc/demo/a"] {
-            assert!(granted.allows_write(allowed) && granted.allows_read(allowed), "{allowed}");
+            assert!(
+                granted.allows_write(allowed) && granted.allows_read(allowed),
+                "{allowed}"
+            );
         }
-        for denied in ["/etc/demon", "/etc/demo/../shadow", "etc/demo/a", "/etc/demo/a\nb", "/etc"] {
+        for denied in [
+            "/etc/demon",
+            "/etc/demo/../shadow",
+            "etc/demo/a",
+            "/etc/demo/a\nb",
+            "/etc",
+        ] {
             assert!(!granted.allows_read(denied), "{denied}");
         }
     }

@@ -50,7 +50,9 @@ impl Controller {
             .args(["controller", "--state-dir"])
             .arg(lab.dir().join("controller"))
             .args(arguments);
-        command.env("KUBECONFIG", kubeconfig).envs(variables.iter().copied());
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .envs(variables.iter().copied());
         Ok(Self {
             process: lab.spawn("keyway", command)?,
         })

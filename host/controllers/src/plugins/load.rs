@@ -146,27 +146,21 @@ impl Load {
             Some(key) => fetch(cx, &key).await?,
             None => None,
         };
-        let plugin = match &self.source {
+        let candidate = match &self.source {
             Source::BuiltIn => return Ok(sandbox.built_in(name).await.ok_or_else(missing)??),
             Source::Labelled(_) => {
-                keyway_jobs::config_map_plugin(sandbox, &config_map.ok_or_else(missing)?).await?
+                keyway_jobs::config_map_plugin(&config_map.ok_or_else(missing)?).await?
             }
             Source::Entry(cluster, entry) => {
                 let secrets = NotedSecrets::new(cx, &self.inputs, &cluster.namespace);
-                keyway_jobs::entry_plugin(&cx.engine, entry, config_map.as_ref(), &secrets).await?
+                keyway_jobs::entry_plugin(cx.engine.store(), entry, config_map.as_ref(), &secrets)
+                    .await?
             }
         };
-        if !super::admits(cx, plugin.digest()) {
-            let cause = format!(
-                "plugin {name} has digest {}, which is not among the admitted ones",
-                plugin.digest()
-            );
-            return Err(Fault::new(
-                "PluginNotAdmitted",
-                cause,
-                "if you trust it, start the controller with --allowed-plugin-digest for it",
-            ));
+        if !super::admits(cx, &candidate.digest) {
+            return Err(Fault::not_admitted(name, &candidate.digest));
         }
+        let plugin = candidate.load(sandbox).await?;
         // Otherwise a search for a repository plugin would pass over it in silence.
         if let Some(original) = sandbox.built_in(name).await.transpose()? {
             super::survey::check_role(name, &plugin, original.description().role)?;

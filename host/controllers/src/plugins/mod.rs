@@ -88,7 +88,7 @@ pub(crate) async fn resolve(
         }
     };
     entry(cluster, name)
-        .map(|entry| keyway_jobs::check_digest(entry, &plugin))
+        .map(|entry| keyway_jobs::check_digest(entry, plugin.digest()))
         .transpose()?;
     Ok(Some(plugin))
 }

@@ -173,7 +173,7 @@ fn check(
     status.version.clone_from(&description.version);
     status.role = description.role.to_string();
     entry
-        .map(|entry| keyway_jobs::check_digest(entry, plugin))
+        .map(|entry| keyway_jobs::check_digest(entry, plugin.digest()))
         .transpose()?;
     roles
         .iter()

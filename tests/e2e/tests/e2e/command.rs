@@ -119,8 +119,13 @@ fn a_reset_brings_back_what_was_replaced_and_keeps_what_the_user_has_edited() ->
     let data = "#cloud-config\nwrite_files:\n- {path: /etc/motd, content: new}\n- {path: /opt/a/b, content: b}\n- {path: /opt/c, content: c}\n";
     cli.run("apply", &["--bootstrap", &cli.file("data", data)?])?;
     host.sh("echo '# mine' | tee -a /etc/crictl.yaml >>/opt/c")?;
-    for volume in ["/var/lib/kubelet/pods/volume", "/var/lib/containerd/a volume"] {
-        host.sh(&format!("mkdir -p '{volume}'; mount --bind /srv/volume '{volume}'"))?;
+    for volume in [
+        "/var/lib/kubelet/pods/volume",
+        "/var/lib/containerd/a volume",
+    ] {
+        host.sh(&format!(
+            "mkdir -p '{volume}'; mount --bind /srv/volume '{volume}'"
+        ))?;
     }
 
     cli.run("reset", &[])?;

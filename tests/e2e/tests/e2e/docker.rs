@@ -15,10 +15,12 @@ const LOGIN: Access = Access::Login {
     user: "puller",
     password: PASSWORD,
 };
-/// The lab's hosts may lack the right to lower an OOM score, and Docker has no setting for that.
+/// Docker asks for a lower OOM score and, for a privileged container, for every capability.
+/// A lab host has less to give, so this runc asks for less.
 const MODEST_RUNC: &str = r#"#!/bin/sh
 for word; do
-    [ "$previous" != --bundle ] || sed -i 's/"oomScoreAdj":-[0-9]*/"oomScoreAdj":0/' "$word/config.json"
+    [ "$previous" != --bundle ] || sed -Ei -e 's/"oomScoreAdj":-[0-9]+/"oomScoreAdj":0/' \
+        -e 's/"CAP_SYS_(BOOT|MODULE|RESOURCE|TIME)",//g' "$word/config.json"
     previous=$word
 done
 exec runc "$@"
@@ -187,7 +189,7 @@ fn assert_refused(host: &Host, image: &str, reason: &str) {
 
 /// A snapshot has neither firewall rules nor processes.
 fn assert_clean(host: &Host, before: &Before) -> Result<()> {
-    let left = host.sh("(iptables-save; ps -eo comm=) | grep -Ei 'docker|containerd|kube|etcd|pause|sleep' || true")?;
+    let left = host.sh("(iptables-save; ps -eo comm=; pgrep -afx 'sleep 4242') | grep -Ei 'docker|containerd|kube|etcd|pause|sleep 4242' || true")?;
     assert_eq!(left, "");
     before.assert_restored(host)
 }

@@ -1,8 +1,8 @@
 //! End-to-end tests. Each module is a scenario of `cargo xtask e2e`.
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
-mod author;
 mod airgap;
+mod author;
 mod cluster;
 mod command;
 mod containment;
@@ -12,8 +12,8 @@ mod failures;
 mod hosts;
 mod ignition;
 mod package;
-mod registry;
 mod plugins;
+mod registry;
 mod rpm;
 mod secrets;
 mod support;

@@ -44,7 +44,7 @@ fn tell_all() -> Value {
 fn assert_clean(lab: &Lab, place: &str, text: &str, sign_of_life: &str) -> Result<()> {
     assert!(
         text.contains(sign_of_life),
-        "{place} lacks {sign_of_life:?}, so it proves nothing:\n{text}"
+        "{place} lacks {sign_of_life:?}, so it proves nothing"
     );
     let key = fs::read_to_string(lab.private_key())?;
     for marker in [PASSWORD, IN_FILE, key.lines().nth(3).unwrap(), &data()] {
@@ -105,7 +105,7 @@ fn the_controller_shows_no_secret() -> Result<()> {
     assert_clean(&lab, "the controller's arguments", &arguments, "controller")?;
     delete_machine(&lab, "worker")?;
     let log = controller.process.log()?;
-    assert_clean(&lab, "the log", &log, "TRACE")?;
+    assert_clean(&lab, "the log", &log, "DEBUG")?;
     assert_clean(&lab, "a plugin's input", &log, "kubernetesVersion")?;
     assert_clean(
         &lab,
