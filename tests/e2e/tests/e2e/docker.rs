@@ -191,5 +191,7 @@ fn assert_refused(host: &Host, image: &str, reason: &str) {
 fn assert_clean(host: &Host, before: &Before) -> Result<()> {
     let left = host.sh("(iptables-save; ps -eo comm=; pgrep -afx 'sleep 4242') | grep -Ei 'docker|containerd|kube|etcd|pause|sleep 4242' || true")?;
     assert_eq!(left, "");
+    // At its start, dockerd tries a 32-bit program. Where that crashes, the kernel leaves a dump.
+    host.sh("if grep -qs qemu-check /core; then rm /core; fi")?;
     before.assert_restored(host)
 }
