@@ -1,5 +1,7 @@
 //! The `keyway` program. Each subcommand has a module of its own.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod artifacts;
 mod catalog;
 mod controller;
@@ -63,6 +65,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::give_memory_back();
     // It fails only if there is a provider already.
     #[expect(deprecated, reason = "ring is the one crypto library linked")]
     let _ = rustls::crypto::ring::default_provider().install_default();
