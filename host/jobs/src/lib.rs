@@ -18,7 +18,7 @@ pub use registry::registries;
 pub use request::{internal_address, kubernetes_version};
 pub use secrets::{SecretData, Secrets, login_secret_names, secret_names};
 pub use sources::{ARCHITECTURES, image_archive, sources};
-pub use target::{Hop, hops, seen_key_name, target};
+pub use target::{hops, seen_key_name, target};
 
 /// In the API types, an empty string means "not set".
 fn given(text: &str) -> Option<String> {

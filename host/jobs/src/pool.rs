@@ -57,10 +57,7 @@ impl Pool {
 
 /// What no two hosts may share, in words.
 fn identities(entry: &InlineHost, shared: &Auth) -> Vec<String> {
-    let way: Vec<String> = hops(&entry.host, shared)
-        .into_iter()
-        .map(|hop| hop.key_name)
-        .collect();
+    let way = hops(&entry.host, shared);
     let mut identities = vec![
         format!("the name {}", entry.name),
         format!("the address {}", way.join(" behind ")),

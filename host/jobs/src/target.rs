@@ -54,30 +54,15 @@ pub async fn target(
     Ok(target)
 }
 
-/// One machine on the way to a host.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hop {
-    pub address: String,
-    /// Its [`seen_key_name`].
-    pub key_name: String,
-    pub is_pinned: bool,
-}
-
-/// The host itself, then its bastion if it has one. `shared` is the KKCluster's `nodes.auth`.
-pub fn hops(host: &Host, shared: &Auth) -> Vec<Hop> {
-    let hop = |address: &str, login: &Login, pin: &str| Hop {
-        address: bare(address).to_owned(),
-        key_name: seen_key_name(address, port(login)),
-        is_pinned: !pin.trim().is_empty(),
-    };
+/// The [`seen_key_name`] of the host, then that of its bastion if it has one. `shared` is the
+/// KKCluster's `nodes.auth`.
+pub fn hops(host: &Host, shared: &Auth) -> Vec<String> {
     let auth = host.auth.or(shared);
+    let own = seen_key_name(&host.address, port(&auth.login));
     let bastion = auth
         .bastion
-        .map(|bastion| hop(&bastion.address, &bastion.auth, &bastion.host_key));
-    [hop(&host.address, &auth.login, &host.host_key)]
-        .into_iter()
-        .chain(bastion)
-        .collect()
+        .map(|bastion| seen_key_name(&bastion.address, port(&bastion.auth)));
+    [own].into_iter().chain(bastion).collect()
 }
 
 /// What the first-seen key of a machine is filed under: `address:port`.

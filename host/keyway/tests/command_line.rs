@@ -108,7 +108,6 @@ fn mistakes_are_refused_before_any_host_is_reached() {
             "standard input: there is no KKCluster",
         ),
         ("host reset -y -f m.yaml c", "no host \"c\""),
-        ("host reset -y -f m.yaml --accept-new-key b", "is pinned"),
         ("host reset -y -f m.yaml --plugin m.yaml", "not WebAssembly"),
         (
             "host plan -f m.yaml --template t",

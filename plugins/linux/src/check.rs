@@ -6,7 +6,7 @@ use keyway_sdk::model::Firewall;
 use keyway_sdk::{Command, Machine, Output, Problem, Result};
 
 use crate::kernel::{self, Kernel};
-use crate::{Cx, firewall, iptables};
+use crate::{Cx, firewall, iptables, nftables};
 
 const SYSTEMD_STATE: &str = "systemctl is-system-running";
 const WRITABLE: &str = "test -w /usr/local";
@@ -50,6 +50,7 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         overlay,
         bridge,
         rules,
+        ruleset,
         firewalls @ ..,
     ] = machine.query_some([
         systemd,
@@ -58,6 +59,7 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         overlay,
         bridge,
         iptables::query(cx),
+        nftables::query(cx),
         addresses,
         zones,
         default_zone,
@@ -88,6 +90,7 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     problems.extend(cgroups(cx, &controllers.unwrap_or_default()));
     problems.extend(firewall::problems(cx, &firewalls));
     problems.extend(iptables::problem(cx, &rules.unwrap_or_default().stdout));
+    problems.extend(nftables::problems(cx, &ruleset.unwrap_or_default().stdout));
     Ok(problems)
 }
 

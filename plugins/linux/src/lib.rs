@@ -6,6 +6,7 @@ mod firewalld;
 mod hostname;
 mod iptables;
 mod kernel;
+mod nftables;
 mod swap;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ impl Plugin for Linux {
                         &swap::QUERIES,
                         &firewall::QUERIES,
                         &iptables::QUERIES,
+                        &[nftables::QUERY],
                     ]
                     .concat(),
                 ),

@@ -10,12 +10,12 @@ use keyway_sandbox::Plugin;
 use keyway_ssh::KeyRecorder;
 
 use crate::catalog::Catalog;
-use crate::host::Keys;
+use crate::state::SeenKeys;
 
 /// Hands out plugins, and gathers the facts of the machines that are looked at.
 pub struct PullFront {
     pub catalog: Catalog,
-    pub keys: Keys,
+    pub keys: SeenKeys,
     pub seen: Mutex<Vec<Facts>>,
 }
 
@@ -29,8 +29,7 @@ impl PullFront {
 impl KeyRecorder for PullFront {
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
         let name = seen_key_name(address, port);
-        tokio::task::block_in_place(|| self.keys.record(&name, key))
-            .map_err(|error| error.to_string())
+        tokio::task::block_in_place(|| self.keys.add(&name, key)).map_err(|error| error.to_string())
     }
 }
 

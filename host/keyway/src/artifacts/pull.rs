@@ -14,7 +14,6 @@ use super::front::PullFront;
 use super::needs::{self, Needs};
 use super::{Options, machines};
 use crate::catalog::{Catalog, read_at_most};
-use crate::host::Keys;
 use crate::terminal;
 
 const FILES_AT_ONCE: usize = 4;
@@ -46,7 +45,7 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let engine = state.engine()?;
     let front = Arc::new(PullFront {
         catalog: Catalog::new(engine.clone(), inventory.clone(), &options.plugins).await?,
-        keys: Keys::new(state.seen_keys()?, &inventory, &[])?,
+        keys: state.seen_keys()?,
         seen: Default::default(),
     });
     let kinds = machines::kinds(options, &inventory, &engine, &front).await?;

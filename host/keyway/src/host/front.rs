@@ -36,9 +36,6 @@ impl HostFront {
                     "{first}put the cause right, and run `keyway host reset` before the next `apply`: bootstrap data never runs twice"
                 );
             }
-            ("HostKeyChanged", _) => {
-                fault.remedy += "; `--accept-new-key HOST` replaces a key that is not pinned"
-            }
             (_, Some(output)) => fault.remedy += &format!("; {output}"),
             (_, None) => {}
         }
@@ -54,7 +51,7 @@ impl KeyRecorder for HostFront {
             seen_key_name(address, port),
             key.to_owned(),
         );
-        let recorded = tokio::task::spawn_blocking(move || run.keys.record(&name, &key)).await;
+        let recorded = tokio::task::spawn_blocking(move || run.keys.add(&name, &key)).await;
         recorded
             .unwrap_or_else(|error| Err(error.into()))
             .map_err(|error| error.to_string())

@@ -2,7 +2,6 @@
 
 mod census;
 mod front;
-mod keys;
 mod report;
 mod rig;
 mod run;
@@ -15,7 +14,6 @@ use keyway_engine::Fault;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::keys::Keys;
 pub use self::rig::{Rig, RigOptions};
 use self::run::Run;
 pub use self::run::login_target;
@@ -57,9 +55,6 @@ pub struct Options {
     /// is added as a step. Repeat it for more
     #[arg(long = "plugin", value_name = "FILE.wasm")]
     plugins: Vec<PathBuf>,
-    /// Replace the first-seen key of a reinstalled machine: a host's name, or a bastion's address
-    #[arg(long, value_name = "HOST")]
-    accept_new_key: Vec<String>,
     #[command(flatten)]
     state: state::Options,
     /// How to report progress

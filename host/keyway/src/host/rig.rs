@@ -64,7 +64,6 @@ impl RigOptions {
             inventory: self.inventory,
             bootstrap: self.bootstrap,
             plugins: self.others,
-            accept_new_key: Vec::new(),
             state: self.state,
             output: Format::Text,
             verbose: self.verbose,

@@ -15,12 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::census::Census;
 use super::front::HostFront;
-use super::keys::Keys;
 use super::report::Report;
 use super::{Options, Reset, Rig, Verb};
 use crate::catalog::{Catalog, read_at_most};
 use crate::inventory::Inventory;
-use crate::state::StateDir;
+use crate::state::{SeenKeys, StateDir};
 
 /// The engine has its own, lower limit. This one only bounds what is read.
 const MAX_BOOTSTRAP_BYTES: usize = 64 << 20;
@@ -35,7 +34,7 @@ pub struct Run {
     state: StateDir,
     pub catalog: Catalog,
     pub census: Census,
-    pub keys: Keys,
+    pub keys: SeenKeys,
     pub report: Report,
     pub bootstrap_data: Option<Vec<u8>>,
 }
@@ -70,7 +69,7 @@ impl Run {
             None => None,
         };
         let state = options.state.open()?;
-        let keys = Keys::new(state.seen_keys()?, &inventory, &options.accept_new_key)?;
+        let keys = state.seen_keys()?;
         let (engine, inventory) = (state.engine()?, Arc::new(inventory));
         let catalog = Catalog::new(engine.clone(), inventory.clone(), &options.plugins).await?;
         if let Task::Install(install) = &mut task {
@@ -180,7 +179,9 @@ impl Run {
 
     fn spec(&self, name: &str) -> Result<KKHostSpec, Fault> {
         let mut spec = self.inventory.host(name)?.clone();
-        spec.seen_keys = self.keys.seen(&spec, &self.inventory)?;
+        spec.seen_keys = self
+            .keys
+            .of(&spec, &self.inventory.manifests.kk_cluster.spec.nodes.auth)?;
         Ok(spec)
     }
 

@@ -1,20 +1,31 @@
 //! First-seen host keys, a file for each, so that runs need no lock.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
+use keyway_api::{Auth, KKHostSpec};
 use keyway_engine::Fault;
+use keyway_jobs::hops;
 
-use super::{staged, unusable, write_once};
+use super::{unusable, write_once};
 
 /// The keys in a state folder, by `address:port`.
 #[derive(Clone)]
 pub struct SeenKeys(pub(super) PathBuf);
 
 impl SeenKeys {
-    /// The key that was seen first, if one was.
-    pub fn get(&self, name: &str) -> Result<Option<String>, Fault> {
+    /// The keys of a host and its bastion: from here, else from the KKHost.
+    pub fn of(&self, spec: &KKHostSpec, shared: &Auth) -> Result<BTreeMap<String, String>, Fault> {
+        let mut keys = spec.seen_keys.clone();
+        for name in hops(&spec.host, shared) {
+            keys.extend(self.get(&name)?.map(|key| (name, key)));
+        }
+        Ok(keys)
+    }
+
+    fn get(&self, name: &str) -> Result<Option<String>, Fault> {
         match fs::read_to_string(self.0.join(name)) {
             Ok(key) => Ok(Some(key.trim().to_owned())),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -30,12 +41,6 @@ impl SeenKeys {
         Err(io::Error::other(format!(
             "another key of {name} was seen first"
         )))
-    }
-
-    /// Keeps a key in place of the one that was seen first.
-    pub fn replace(&self, name: &str, key: &str) -> io::Result<()> {
-        staged(&self.0, key)?.persist(self.0.join(name))?;
-        Ok(())
     }
 }
 
@@ -58,11 +63,5 @@ mod tests {
                 .collect()
         });
         assert_eq!(believed, [keys.get("a:22").unwrap().unwrap()]);
-
-        keys.replace("a:22", "ssh-ed25519 new").unwrap();
-        assert_eq!(
-            keys.get("a:22").unwrap().as_deref(),
-            Some("ssh-ed25519 new")
-        );
     }
 }

@@ -62,7 +62,8 @@ fn on_the_command_line_a_host_that_cannot_be_reached_holds_up_no_other() -> Resu
 
     cli.set_host(0, &json!({"auth": {"password": "right"}}));
     cli.set_host(1, &json!({"auth": null}));
-    cli.run("apply", &["--accept-new-key", "key"]).map(drop)
+    cli.set_host(2, &json!({"hostKey": hosts[2].host_key()?}));
+    cli.run("apply", &[]).map(drop)
 }
 
 #[test]

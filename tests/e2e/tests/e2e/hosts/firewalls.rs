@@ -77,3 +77,46 @@ fn a_firewall_is_reported_or_ignored_or_opened_until_the_reset_and_never_switche
     assert_eq!(open()?, [false, false]);
     before.assert_all_restored()
 }
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn nftables_rules_fail_the_check_only_where_they_certainly_block() -> Result<()> {
+    let lab = Lab::new()?;
+    let hosts = [lab.host_with("a", &["nftables"])?];
+    let cli = Cli::new(&lab, &hosts)?;
+    let usual = "ct state vmap { established: accept, invalid: drop }; ct state established,related accept; \
+                 iif lo accept; icmp type echo-request accept; tcp dport 22 accept";
+    for (policy, rule, blocked) in [
+        ("accept", "counter", None),
+        (
+            "drop",
+            "udp dport 6443 accept",
+            Some("6443/tcp, 2379/tcp, 2380/tcp, 10250/tcp"),
+        ),
+        (
+            "drop",
+            "tcp dport { 2379-2380, 10250 } accept",
+            Some("blocks 6443/tcp"),
+        ),
+        (
+            "accept",
+            "ct state new tcp dport 10250 counter reject",
+            Some("blocks 10250/tcp"),
+        ),
+        ("drop", "ip saddr 10.77.0.0/16 accept", None),
+        ("accept", "ip saddr != 10.77.0.0/16 drop", None),
+    ] {
+        let chain = format!("type filter hook input priority 0; policy {policy}; {usual}; {rule};");
+        hosts[0].write(
+            "/run/rules",
+            format!("flush ruleset\ntable inet filter {{ chain input {{ {chain} }}; }}\n"),
+        )?;
+        hosts[0].sh("nft -f /run/rules")?;
+        let report = cli.attempt("check", &[])?;
+        match blocked {
+            Some(ports) => report.failed("a", "check", &["nftables", ports])?,
+            None => report.done("a")?,
+        };
+    }
+    Ok(())
+}
