@@ -60,7 +60,9 @@ pub async fn resolve(
                 continue;
             }
             let context = installation.context(&member.record, facts, progress);
-            *resolution = Broker::new(run, member, None).resolve(&context).await?;
+            *resolution = Broker::new(run, member, None)
+                .resolve(&context, job.sources.zone.as_deref())
+                .await?;
             let key = if role == Role::Step {
                 member.record.label.as_str()
             } else {

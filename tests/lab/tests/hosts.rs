@@ -111,7 +111,9 @@ fn nothing_is_left_after_a_drop() -> Result<()> {
 #[ignore = "needs root: run by cargo xtask test"]
 fn nothing_is_left_after_the_owner_is_killed() -> Result<()> {
     let mut owner = Command::new(PROGRAM)
-        .args(["own", "--hosts=1"])
+        .args(["up", "--hosts=1"])
+        .env("KEYWAY_LAB_OWNER", "1")
+        .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;
     let lines = BufReader::new(owner.stdout.take().context("no pipe")?).lines();

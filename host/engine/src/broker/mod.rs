@@ -56,7 +56,12 @@ impl Broker {
         })
     }
 
-    pub async fn resolve(self: &Arc<Self>, context: &Context) -> Result<Resolution, Fault> {
+    /// Of the addresses for zones, only that of `zone` is used, and so only it needs a grant.
+    pub async fn resolve(
+        self: &Arc<Self>,
+        context: &Context,
+        zone: Option<&str>,
+    ) -> Result<Resolution, Fault> {
         let resolution = self.answer(self.member.plugin.resolve(context, self.host()).await)?;
         let artifacts = [&resolution.artifacts[..], &resolution.alternatives].concat();
         if artifacts.len() > MOST_ARTIFACTS {
@@ -67,7 +72,8 @@ impl Broker {
         }
         for artifact in &artifacts {
             let request = format!("download {}", artifact.url);
-            let mut addresses = std::iter::once(&artifact.url).chain(artifact.zones.values());
+            let in_zone = zone.and_then(|zone| artifact.zones.get(zone.trim()));
+            let mut addresses = std::iter::once(&artifact.url).chain(in_zone);
             self.judged(
                 &request,
                 addresses.try_for_each(|address| self.policy.download(address)),

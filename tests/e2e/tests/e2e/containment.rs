@@ -169,6 +169,20 @@ fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
             .any(|change| change.contains("/etc/misbehaving/file"))
     );
 
+    let sites = json!({"name": "kubernetes", "grants": {"sites": ["dl.k8s.io", "github.com"]}});
+    cli.cluster["spec"]["plugins"]
+        .as_array_mut()
+        .unwrap()
+        .push(sites);
+    cli.run("check", &arguments)?;
+    cli.set(&json!({"component": {"zone": "cn"}}));
+    cli.attempt("check", &arguments)?.failed(
+        "a",
+        "resolve",
+        &["download from", "its grants exclude"],
+    )?;
+    cli.set(&json!({"component": {"zone": null}}));
+
     let narrowed = json!({"name": "misbehaving", "grants": {"write": ["/etc/misbehaving/other"]}});
     cli.cluster["spec"]["plugins"]
         .as_array_mut()
