@@ -96,8 +96,9 @@ fn show_steps(management: &Kubectl) -> Result<()> {
             .as_array()
             .into_iter()
             .flatten()
+            .filter(|step| step["type"] != "Ready")
         {
-            println!("    {:<24}{}", text(&step["type"]), text(&step["message"]));
+            println!("    {}", text(&step["message"]));
         }
     }
     Ok(())
