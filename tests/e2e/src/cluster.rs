@@ -9,13 +9,12 @@ use anyhow::{Context, Result, bail, ensure};
 use keyway_lab::{Host, Lab, Run, Workload, condition, wait_for};
 use serde_json::{Value, json};
 
-use crate::{checkout, kk_cluster, list, merge, version};
+use crate::{checkout, component_configs, kk_cluster, list, merge, version};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
-/// The lab's hosts share a kernel, whose connection tracking kube-proxy may not resize.
-const KEEP_CONNTRACK: &str = "for file in /run/kubeadm/kubeadm.yaml /etc/kubeadm.yml; do \
-    if grep -qs InitConfiguration $file; then printf '\\n%s' --- 'apiVersion: kubeproxy.config.k8s.io/v1alpha1' \
-    'kind: KubeProxyConfiguration' 'conntrack: {maxPerCore: 0}' >>$file; fi; done";
+/// Takes more documents for the configuration of `kubeadm init`, in either bootstrap format.
+const APPEND_TO_INIT: &str = "for file in /run/kubeadm/kubeadm.yaml /etc/kubeadm.yml; do \
+    if grep -qs InitConfiguration $file; then printf '\\n%s\\n' \"$@\" >>$file; fi; done";
 
 pub struct Cluster<'a> {
     lab: &'a Lab,
@@ -56,9 +55,10 @@ impl<'a> Cluster<'a> {
         };
         let of_lab = &kk_cluster(lab, name, instances)?["spec"];
         cluster.set("KKCluster", &json!({"component": of_lab["component"], "registry": of_lab["registry"], "plugins": of_lab["plugins"]}));
+        let [proxy, kubelet] = component_configs();
         let kubeadm = json!({
             "clusterConfiguration": {"imageRepository": lab.registry()?.address()},
-            "preKubeadmCommands": [KEEP_CONNTRACK],
+            "preKubeadmCommands": [format!("set -- --- '{proxy}' --- '{kubelet}'; {APPEND_TO_INIT}")],
         });
         cluster.set(
             "KubeadmControlPlane",

@@ -11,6 +11,7 @@ pub use cli::{Cli, Report};
 pub use cluster::Cluster;
 pub use controller::{Controller, install_api};
 pub use manifests::{
-    SSH_SECRET, instance, kk_cluster, list, merge, object, secret, ssh_secret, version,
+    SSH_SECRET, component_configs, instance, kk_cluster, list, merge, object, secret, ssh_secret,
+    version,
 };
 pub use paths::{checkout, program};

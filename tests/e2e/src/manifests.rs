@@ -60,6 +60,24 @@ pub fn kk_cluster(lab: &Lab, name: &str, instances: &[Value]) -> Result<Value> {
     Ok(object("KKCluster", name, spec))
 }
 
+/// Documents for `kubeadm init`. The lab's hosts share the real machine's kernel, whose connection
+/// tracking kube-proxy may not resize, and its disk, whose fullness must not evict their pods.
+pub fn component_configs() -> [Value; 2] {
+    [
+        json!({
+            "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+            "kind": "KubeProxyConfiguration",
+            "conntrack": {"maxPerCore": 0},
+        }),
+        json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "evictionHard": {"memory.available": "100Mi"},
+            "imageGCHighThresholdPercent": 100,
+        }),
+    ]
+}
+
 /// Applies a JSON merge patch.
 pub fn merge(target: &mut Value, patch: &Value) {
     json_patch::merge(target, patch);

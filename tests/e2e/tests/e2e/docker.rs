@@ -4,7 +4,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::{Cli, object, version};
+use keyway_e2e::{Cli, component_configs, object, version};
 use keyway_lab::{Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256};
 use serde_json::{Value, json};
 
@@ -159,13 +159,9 @@ fn kubeadm_init(registry: &Registry) -> String {
         "imageRepository": registry.address(),
         "networking": {"podSubnet": "10.244.0.0/16"},
     });
-    let proxy = json!({
-        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
-        "kind": "KubeProxyConfiguration",
-        "conntrack": {"maxPerCore": 0},
-    });
+    let [proxy, kubelet] = component_configs();
     let data = json!({
-        "write_files": [{"path": "/run/kubeadm.yaml", "content": format!("{cluster}\n---\n{proxy}\n")}],
+        "write_files": [{"path": "/run/kubeadm.yaml", "content": format!("{cluster}\n---\n{proxy}\n---\n{kubelet}\n")}],
         "runcmd": ["kubeadm init --config /run/kubeadm.yaml"],
     });
     format!("#cloud-config\n{data}\n")
