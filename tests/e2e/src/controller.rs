@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use keyway_lab::{Lab, Process};
+use keyway_lab::{Lab, Management, Process};
 
 use crate::{checkout, program, ssh_secret};
 
@@ -14,15 +14,21 @@ pub struct Controller {
 
 /// Installs the CRDs, the RBAC and the lab's SSH key.
 pub fn install_api(lab: &Lab) -> Result<()> {
-    let management = lab.management()?;
+    install_api_on(lab.management()?)?;
+    lab.management()?.apply(&ssh_secret(lab)?.to_string())
+}
+
+/// Installs the CRDs, labelled as `clusterctl init` would, and the RBAC.
+pub fn install_api_on(management: &Management) -> Result<()> {
+    let crds = format!("--filename={}", checkout("crds").display());
+    management.kubectl(&["apply", "--server-side", &crds])?;
     management.kubectl(&[
-        "apply",
-        "--server-side",
-        "--filename",
-        &checkout("crds").display().to_string(),
+        "label",
+        "--overwrite",
+        &crds,
+        "clusterctl.cluster.x-k8s.io=",
     ])?;
     management.apply(&fs::read_to_string(checkout("deploy/rbac.yaml"))?)?;
-    management.apply(&ssh_secret(lab)?.to_string())?;
     management
         .kubectl(&["wait", "--for=condition=Established", "crd", "--all"])
         .map(drop)
@@ -42,9 +48,21 @@ impl Controller {
 
     /// Starts one with more arguments and environment variables.
     pub fn start_with(lab: &Lab, arguments: &[&str], variables: &[(&str, &str)]) -> Result<Self> {
-        let kubeconfig = lab
-            .management()?
-            .kubeconfig_for("keyway-system", "keyway")?;
+        Self::launch(lab, lab.management()?, arguments, variables)
+    }
+
+    /// Starts one for any of the lab's management clusters.
+    pub fn start_on(lab: &Lab, management: &Management, arguments: &[&str]) -> Result<Self> {
+        Self::launch(lab, management, arguments, &[("RUST_LOG", "info")])
+    }
+
+    fn launch(
+        lab: &Lab,
+        management: &Management,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Result<Self> {
+        let kubeconfig = management.kubeconfig_for("keyway-system", "keyway")?;
         let mut command = lab.command(program("keyway")?);
         command
             .args(["controller", "--state-dir"])

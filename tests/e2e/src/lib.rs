@@ -9,7 +9,7 @@ mod paths;
 
 pub use cli::{Cli, Report};
 pub use cluster::Cluster;
-pub use controller::{Controller, install_api};
+pub use controller::{Controller, install_api, install_api_on};
 pub use manifests::{
     SSH_SECRET, component_configs, instance, kk_cluster, list, merge, object, secret, ssh_secret,
     version,

@@ -67,12 +67,8 @@ impl Host {
         };
         let dir = host.dir();
         fs::create_dir(&dir).with_context(|| format!("cannot make a host named {name}"))?;
-        for folder in ["root", "upper", "work"] {
-            fs::create_dir(dir.join(folder))?;
-        }
-        for folder in BOUND_FOLDERS {
-            fs::create_dir_all(dir.join("bound").join(folder))?;
-        }
+        fs::create_dir(dir.join("root"))?;
+        host.make_disk()?;
         fs::copy(
             parts::signing_key()?.join("public.gpg"),
             dir.join("signing-key.gpg"),
@@ -83,6 +79,17 @@ impl Host {
         )?;
         host.power_on()?;
         Ok(host)
+    }
+
+    fn make_disk(&self) -> Result<()> {
+        let dir = self.dir();
+        for folder in ["upper", "work"] {
+            fs::create_dir(dir.join(folder))?;
+        }
+        for folder in BOUND_FOLDERS {
+            fs::create_dir_all(dir.join("bound").join(folder))?;
+        }
+        Ok(())
     }
 
     fn dir(&self) -> PathBuf {
@@ -169,6 +176,16 @@ impl Host {
     /// boot id are new.
     pub fn reboot(&self) -> Result<()> {
         self.power_off()?;
+        self.power_on()
+    }
+
+    /// Boots it from a new disk, so with new host keys, a new machine ID and no logins counted.
+    pub fn reinstall(&self) -> Result<()> {
+        self.power_off()?;
+        for folder in ["upper", "work", "bound"] {
+            fs::remove_dir_all(self.dir().join(folder))?;
+        }
+        self.make_disk()?;
         self.power_on()
     }
 

@@ -36,6 +36,7 @@ pub struct Lab {
     registry: Lazy<Registry>,
     s3: Lazy<S3>,
     management: Lazy<Management>,
+    second_management: Lazy<Management>,
     /// Last, so that it is dropped last.
     _reaper: Reaper,
 }
@@ -58,6 +59,7 @@ impl Lab {
             registry: Lazy::new(),
             s3: Lazy::new(),
             management: Lazy::new(),
+            second_management: Lazy::new(),
             _reaper: reaper,
         })
     }
@@ -158,7 +160,13 @@ impl Lab {
 
     /// The management cluster, started on first use.
     pub fn management(&self) -> Result<&Management> {
-        self.management.get(|| Management::start(&self.site))
+        self.management.get(|| Management::start(&self.site, 0))
+    }
+
+    /// Another management cluster, to move objects to, started on first use.
+    pub fn second_management(&self) -> Result<&Management> {
+        self.second_management
+            .get(|| Management::start(&self.site, 1))
     }
 
     /// The cluster that kubeadm has made on `control_plane`, with no management cluster.

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -39,7 +40,7 @@ const MANAGERS: [Manager; 3] = [
     Manager {
         name: "core",
         provider: "cluster-api",
-        gates: "ClusterTopology=true",
+        gates: "ClusterTopology=true,InPlaceUpdates=true,RuntimeSDK=true",
         webhook_port: 19441,
         health_port: 19451,
     },
@@ -53,13 +54,16 @@ const MANAGERS: [Manager; 3] = [
     Manager {
         name: "controlplane",
         provider: "control-plane-kubeadm",
-        gates: "ClusterTopology=true,KubeadmBootstrapFormatIgnition=true",
+        gates: "ClusterTopology=true,InPlaceUpdates=true,KubeadmBootstrapFormatIgnition=true",
         webhook_port: 19443,
         health_port: 19453,
     },
 ];
 
 const API_PORT: u16 = 6443;
+const ETCD_PORT: u16 = 2379;
+/// How far the ports of each further management cluster lie above those of the one before.
+const PORT_STEP: u16 = 100;
 
 /// A running management cluster. It has all methods of [`Kubectl`].
 #[derive(Debug)]
@@ -67,6 +71,9 @@ pub struct Management {
     kubectl: Kubectl,
     dir: PathBuf,
     cluster_api: PathBuf,
+    /// 0 for a lab's first management cluster.
+    number: u16,
+    api_server: Mutex<Option<Process>>,
     processes: Vec<Process>,
 }
 
@@ -79,8 +86,8 @@ impl Deref for Management {
 }
 
 impl Management {
-    pub(crate) fn start(site: &Site) -> Result<Self> {
-        let dir = site.dir.join("management");
+    pub(crate) fn start(site: &Site, number: u16) -> Result<Self> {
+        let dir = site.dir.join(numbered("management", number));
         fs::create_dir(&dir)?;
         let authority = Authority::new(&dir)?;
         authority.server()?;
@@ -88,6 +95,8 @@ impl Management {
         let mut management = Self {
             kubectl: Kubectl::new(site, dir.join("admin.kubeconfig"))?,
             cluster_api: parts::cluster_api()?,
+            number,
+            api_server: Mutex::default(),
             processes: Vec::new(),
             dir,
         };
@@ -97,7 +106,8 @@ impl Management {
         });
         management.write_kubeconfig(management.kubeconfig(), &user)?;
 
-        management.start_api_server()?;
+        management.start_etcd()?;
+        management.restart_api_server()?;
         // All of them first, since the managers look up each other's kinds as they start.
         in_parallel(&MANAGERS, |manager| management.install_crds(manager))?;
         let managers = in_parallel(&MANAGERS, |manager| management.start_manager(manager))?;
@@ -110,19 +120,48 @@ impl Management {
     fn spawn(&self, name: &str, program: &Path, arguments: &[&str]) -> Result<Process> {
         Process::spawn(
             &self.site,
-            name,
+            &numbered(name, self.number),
             self.client(program).current_dir(&self.dir).args(arguments),
         )
     }
 
-    fn start_api_server(&mut self) -> Result<()> {
-        // The data dies with the lab, so it need not reach the disk.
-        let arguments = ["--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn"];
-        let etcd = self.spawn("etcd", &parts::etcd()?, &arguments)?;
+    fn port(&self, first: u16) -> u16 {
+        first + self.number * PORT_STEP
+    }
+
+    fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port(ETCD_PORT))
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
         let arguments = [
-            "--etcd-servers=http://127.0.0.1:2379",
+            "--data-dir=etcd",
+            // The data dies with the lab, so it need not reach the disk.
+            "--unsafe-no-fsync",
+            "--log-level=warn",
+            &format!("--listen-client-urls={}", self.etcd_url()),
+            &format!("--advertise-client-urls={}", self.etcd_url()),
+            &format!(
+                "--listen-peer-urls=http://127.0.0.1:{}",
+                self.port(ETCD_PORT + 1)
+            ),
+        ];
+        let etcd = self.spawn("etcd", &parts::etcd()?, &arguments)?;
+        self.processes.push(etcd);
+        Ok(())
+    }
+
+    /// Kills the API server, starts it again, and waits until it is ready.
+    pub fn restart_api_server(&self) -> Result<()> {
+        let mut running = self
+            .api_server
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        *running = None;
+        let arguments = [
+            &format!("--etcd-servers={}", self.etcd_url()),
             &format!("--advertise-address={GATEWAY}"),
-            &format!("--secure-port={API_PORT}"),
+            &format!("--secure-port={}", self.port(API_PORT)),
             "--authorization-mode=RBAC",
             "--allow-privileged",
             "--client-ca-file=ca.crt",
@@ -139,7 +178,7 @@ impl Management {
             &arguments,
         )?;
         server.wait_until_ready(|| self.kubectl(&["get", "--raw=/readyz"]).map(drop))?;
-        self.processes.extend([server, etcd]);
+        *running = Some(server);
         Ok(())
     }
 
@@ -162,17 +201,17 @@ impl Management {
     fn start_manager(&self, manager: &Manager) -> Result<Process> {
         let arguments = [
             "--webhook-cert-dir=.",
-            &format!("--webhook-port={}", manager.webhook_port),
-            &format!("--health-addr=127.0.0.1:{}", manager.health_port),
+            &format!("--webhook-port={}", self.port(manager.webhook_port)),
+            &format!("--health-addr=127.0.0.1:{}", self.port(manager.health_port)),
             "--diagnostics-address=0",
             &format!("--feature-gates={}", manager.gates),
             "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
         ];
         let program = self.cluster_api.join("bin").join(manager.name);
         let mut process = self.spawn(&format!("capi-{}", manager.name), &program, &arguments)?;
-        self.site
-            .network
-            .within(|| process.wait_until_ready(|| check_readiness(manager.health_port)))?;
+        self.site.network.within(|| {
+            process.wait_until_ready(|| check_readiness(self.port(manager.health_port)))
+        })?;
         self.install_webhooks(manager)?;
         Ok(process)
     }
@@ -183,7 +222,7 @@ impl Management {
 
     fn webhook_address(&self, manager: &Manager, path: &str) -> Result<Value> {
         Ok(json!({
-            "url": format!("https://127.0.0.1:{}{path}", manager.webhook_port),
+            "url": format!("https://127.0.0.1:{}{path}", self.port(manager.webhook_port)),
             "caBundle": encoded(&self.dir.join("ca.crt"))?,
         }))
     }
@@ -245,7 +284,7 @@ impl Management {
 
     fn write_kubeconfig(&self, path: &Path, user: &Value) -> Result<()> {
         let cluster = json!({
-            "server": format!("https://{GATEWAY}:{API_PORT}"),
+            "server": format!("https://{GATEWAY}:{}", self.port(API_PORT)),
             "certificate-authority-data": encoded(&self.dir.join("ca.crt"))?,
         });
         let config = json!({
@@ -296,6 +335,13 @@ impl Management {
             &format!("{namespace}.{name}"),
             &BASE64_STANDARD.decode(kubeconfig)?,
         )
+    }
+}
+
+fn numbered(name: &str, number: u16) -> String {
+    match number {
+        0 => name.into(),
+        _ => format!("{name}-{}", number + 1),
     }
 }
 
