@@ -25,15 +25,18 @@ take_gzipped() {
 
 # receive ID FILE LENGTH TAKER LAST_LINE: appends the payload that follows the request to a file.
 receive() {
+    spoilt=
     if [ -e "$1.unwritten" ]; then
         (take "$3") >/dev/null
     elif ! ("$4" "$3" >>"$2") 2>"$1.err"; then
         true >"$1.unwritten"
-        rm -f -- "$2"
+        spoilt=1
         echo "unwritten $1" >&5
     fi
     # After a failure, an unknown part of the payload is left, which must not pass for requests.
     while read -r rest && [ "$rest" != "$5" ]; do :; done
+    # With no last line, the failure was a cut, and the next upload goes on from what has arrived.
+    [ "$spoilt$rest" != "1$5" ] || rm -f -- "$2"
 }
 
 # Copies its input until that ends, the file size limit is met, or the watchdog steps in.

@@ -1,7 +1,9 @@
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::{io::Read, os::unix::fs::PermissionsExt, path::Path};
+
+use flate2::{Compression, read::GzEncoder};
 
 use super::*;
-use crate::{Compress, Error};
+use crate::{Compress, Error, shell::writer::Outgoing};
 
 const SIZE: usize = 3_000_000;
 
@@ -106,6 +108,35 @@ async fn an_upload_that_is_dropped_can_be_taken_up_again() {
         }
         upload(machine, &shell, "file", &sha256).await.unwrap();
         assert!(fs::read(machine.path("file")).unwrap() == bytes);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cut_within_a_packed_chunk_keeps_all_that_has_arrived() {
+    on_each_shell(async |machine, shell| {
+        let (bytes, _) = source(machine, SIZE);
+        let (arrived, rest) = bytes.split_at(SIZE / 2);
+        fs::write(machine.path("file.part"), arrived).unwrap();
+        let mut packed = Vec::new();
+        GzEncoder::new(rest, Compression::fast())
+            .read_to_end(&mut packed)
+            .unwrap();
+
+        let session = &shell.0.session;
+        let [request, _] =
+            session
+                .nonce
+                .around_payload(1, &machine.path("file.part"), packed.len(), true);
+        let half = [&request, &packed[..packed.len() / 2]].concat();
+        session.enqueue(Outgoing::Bytes(half));
+        let is_receiving = |folder: &PathBuf| folder.join("1.err").exists();
+        eventually(|| machine.private_folders().iter().any(is_receiving)).await;
+        session.end(Error::ConnectionLost("cut".into()));
+
+        eventually(|| machine.private_folders().is_empty()).await;
+        let part = fs::read(machine.path("file.part")).unwrap();
+        assert!(part.len() > arrived.len() && bytes.starts_with(&part));
     })
     .await;
 }
