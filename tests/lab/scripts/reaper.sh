@@ -1,7 +1,7 @@
 #!/bin/sh
 # Holds a lab's network namespace until standard input closes, which happens however the owner
-# ends, and then removes all that the lab made. Mounts need no care: each is in a host's own
-# mount namespace, and goes with the host's last process.
+# ends, and then removes all that the lab made. A host's mounts are in its own mount namespace,
+# and go with its last process; only a disk in memory is outside.
 # usage: reaper.sh DIR CGROUP_PREFIX OWNER_PID GATEWAY_V4 GATEWAY_V6
 # shellcheck disable=SC3013 # -ef is in POSIX.1-2024, and starts no process that we would find.
 set -u
@@ -68,4 +68,5 @@ if [ -n "${KEYWAY_LAB_LOGS:-}" ]; then
         cp -R "$host/upper/var/log" "$kept/${host##*/}"
     done
 fi
+umount --lazy "$dir"/hosts/*
 rm -rf "$dir"

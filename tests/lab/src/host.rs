@@ -20,6 +20,15 @@ use crate::wait::wait_for;
 use crate::{mirror, parts};
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
+/// Only what is written takes memory.
+const MEMORY_DISK_BYTES: u64 = 32 << 30;
+
+/// Where a host's writes go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Disk {
+    Shared,
+    InMemory,
+}
 
 /// A machine in a lab. Clones are handles to the same machine, which lives as long as the lab.
 #[derive(Clone, Debug)]
@@ -51,6 +60,7 @@ impl Host {
         name: &str,
         number: u16,
         layers: Vec<PathBuf>,
+        disk: Disk,
     ) -> Result<Self> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
         ensure!(
@@ -67,6 +77,18 @@ impl Host {
         };
         let dir = host.dir();
         fs::create_dir(&dir).with_context(|| format!("cannot make a host named {name}"))?;
+        if disk == Disk::InMemory {
+            Command::new("mount")
+                .args([
+                    "-t",
+                    "tmpfs",
+                    "-o",
+                    &format!("size={MEMORY_DISK_BYTES}"),
+                    "tmpfs",
+                ])
+                .arg(&dir)
+                .run()?;
+        }
         fs::create_dir(dir.join("root"))?;
         host.make_disk()?;
         fs::copy(
@@ -187,6 +209,28 @@ impl Host {
         }
         self.make_disk()?;
         self.power_on()
+    }
+
+    /// Shrinks the disk of a [host in memory](crate::Lab::host_in_memory) until `bytes` are free.
+    pub fn fill_disk(&self, bytes: u64) -> Result<()> {
+        // It fails if more has been written since the look.
+        wait_for("the disk to shrink", BOOT_TIMEOUT, || {
+            let disk = rustix::fs::statvfs(self.dir())?;
+            self.resize_disk((disk.f_blocks - disk.f_bfree) * disk.f_frsize + bytes)
+        })
+    }
+
+    /// Undoes [`Host::fill_disk`].
+    pub fn free_disk(&self) -> Result<()> {
+        self.resize_disk(MEMORY_DISK_BYTES)
+    }
+
+    fn resize_disk(&self, bytes: u64) -> Result<()> {
+        Command::new("mount")
+            .args(["-o", &format!("remount,size={bytes}")])
+            .arg(self.dir())
+            .run()
+            .map(drop)
     }
 
     /// Ends all its processes at once.

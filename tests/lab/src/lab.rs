@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
-use crate::host::Host;
+use crate::host::{Disk, Host};
 use crate::management::Management;
 use crate::mirror::Mirror;
 use crate::parts;
@@ -101,7 +101,24 @@ impl Lab {
 
     /// Boots a host that has these Debian packages as well.
     pub fn host_with(&self, name: &str, packages: &[&str]) -> Result<Host> {
-        Host::create(&self.site, name, self.next_number(), layers(packages)?)
+        Host::create(
+            &self.site,
+            name,
+            self.next_number(),
+            layers(packages)?,
+            Disk::Shared,
+        )
+    }
+
+    /// Boots a host whose disk is in memory, so that a test can fill it.
+    pub fn host_in_memory(&self, name: &str) -> Result<Host> {
+        Host::create(
+            &self.site,
+            name,
+            self.next_number(),
+            layers(&[])?,
+            Disk::InMemory,
+        )
     }
 
     /// Boots several hosts at once.
@@ -117,7 +134,7 @@ impl Lab {
             .map(|name| (name, self.next_number()))
             .collect();
         in_parallel(&numbered, |(name, number)| {
-            Host::create(&self.site, name, *number, layers.clone())
+            Host::create(&self.site, name, *number, layers.clone(), Disk::Shared)
         })
     }
 

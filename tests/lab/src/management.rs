@@ -129,7 +129,8 @@ impl Management {
         first + self.number * PORT_STEP
     }
 
-    fn etcd_url(&self) -> String {
+    /// Where its etcd answers, on plain HTTP.
+    pub fn etcd_url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port(ETCD_PORT))
     }
 
@@ -325,16 +326,7 @@ impl Management {
     /// The cluster `NAME` or `NAMESPACE/NAME`, once Cluster API has made its kubeconfig.
     pub fn workload(&self, cluster: &str) -> Result<Workload> {
         let (namespace, name) = cluster.split_once('/').unwrap_or(("default", cluster));
-        let what = format!("secret/{name}-kubeconfig --namespace {namespace}");
-        let secret = wait_for(&what, TIMEOUT, || self.get(&what))?;
-        let kubeconfig = secret["data"]["value"]
-            .as_str()
-            .context("the Secret has no kubeconfig")?;
-        Workload::new(
-            &self.site,
-            &format!("{namespace}.{name}"),
-            &BASE64_STANDARD.decode(kubeconfig)?,
-        )
+        Workload::of(self, namespace, name)
     }
 }
 

@@ -19,9 +19,10 @@ const REQUIRED: [(&str, &str); 4] = [
 ];
 
 /// Files that the lab needs, and the Debian package of each.
-const INSTALLABLE: [(&str, &str); 10] = [
+const INSTALLABLE: [(&str, &str); 11] = [
     ("/bin/ip", "iproute2"),
     ("/bin/kill", "procps"),
+    ("/usr/bin/curl", "curl"),
     ("/usr/bin/dpkg-scanpackages", "dpkg-dev"),
     ("/usr/bin/gcc", "gcc"),
     ("/usr/bin/gpg", "gpg"),
