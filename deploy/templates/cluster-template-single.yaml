@@ -1,3 +1,4 @@
+# Written by `cargo xtask generate` from deploy/templates/source.
 # A cluster with one control plane, whose own address is the endpoint.
 #
 #   CLUSTER_NAME, KUBERNETES_VERSION, WORKER_MACHINE_COUNT
@@ -53,8 +54,8 @@ kind: KubeadmControlPlane
 metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
-  replicas: 1
   version: ${KUBERNETES_VERSION}
+  replicas: 1
   machineTemplate:
     spec:
       infrastructureRef:
@@ -115,3 +116,37 @@ spec:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: KKMachineTemplate
         name: ${CLUSTER_NAME}-workers
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}-control-plane
+spec:
+  clusterName: ${CLUSTER_NAME}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/control-plane: ""
+  checks:
+    # An hour, for a host behind a slow link.
+    nodeStartupTimeoutSeconds: 3600
+    unhealthyNodeConditions:
+      - {type: Ready, status: Unknown, timeoutSeconds: 600}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}-workers
+spec:
+  clusterName: ${CLUSTER_NAME}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-workers
+  checks:
+    # An hour, for a host behind a slow link.
+    nodeStartupTimeoutSeconds: 3600
+    unhealthyNodeConditions:
+      - {type: Ready, status: Unknown, timeoutSeconds: 600}
+  remediation:
+    # Many at once is a fault of the network, which resetting hosts does not mend.
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 50%

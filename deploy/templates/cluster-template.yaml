@@ -1,13 +1,15 @@
+# Written by `cargo xtask generate` from deploy/templates/source.
 # A cluster whose control planes share a virtual address, which kube-vip holds.
 #
-#   CLUSTER_NAME, KUBERNETES_VERSION, WORKER_MACHINE_COUNT, CONTROL_PLANE_MACHINE_COUNT
+#   CLUSTER_NAME, KUBERNETES_VERSION, WORKER_MACHINE_COUNT
+#   CONTROL_PLANE_MACHINE_COUNT
 #   CONTROL_PLANE_ENDPOINT_IP  a free address on the control planes' network segment
+#   VIP_NETWORK_INTERFACE      where that address goes (the default route's interface)
+#   KUBE_VIP_IMAGE             (ghcr.io/kube-vip/kube-vip:v1.2.3)
 #   INSTANCES                  the hosts, on one line: [{name: a, address: 192.0.2.11}, ...]
 #   SSH_SECRET                 a Secret with ssh-privatekey or password (keyway-ssh)
 #   SSH_USER                   root, or a user with sudo (root)
 #   POD_CIDR, SERVICE_CIDR     the cluster's ranges (10.244.0.0/16, 10.96.0.0/12)
-#   VIP_NETWORK_INTERFACE      where the address goes (the default route's interface)
-#   KUBE_VIP_IMAGE             (ghcr.io/kube-vip/kube-vip:v1.2.3)
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: KKCluster
 metadata:
@@ -55,8 +57,15 @@ kind: KubeadmControlPlane
 metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
-  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
   version: ${KUBERNETES_VERSION}
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        # From three control planes on this is 0: an old one goes before a new one comes, so an
+        # upgrade needs no spare host. For one it is 1, as Cluster API demands.
+        maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT##[3-9]}
   machineTemplate:
     spec:
       infrastructureRef:
@@ -70,13 +79,6 @@ spec:
     joinConfiguration:
       nodeRegistration:
         name: "{{ ds.meta_data.local_hostname }}"
-    preKubeadmCommands:
-      # admin.conf has no rights until `kubeadm init` ends, and that needs the address first.
-      # The newer file tells init from join, whatever an earlier cluster left on the host.
-      - |
-        if [ "$(ls -t /run/kubeadm/kubeadm.yaml /run/kubeadm/kubeadm-join-config.yaml 2>/dev/null | head -n 1)" = /run/kubeadm/kubeadm.yaml ]; then
-          sed -i 's#path: /etc/kubernetes/admin.conf#path: /etc/kubernetes/super-admin.conf#' /etc/kubernetes/manifests/kube-vip.yaml
-        fi
     files:
       - path: /etc/kubernetes/manifests/kube-vip.yaml
         owner: root:root
@@ -96,11 +98,12 @@ spec:
             containers:
               - name: kube-vip
                 image: ${KUBE_VIP_IMAGE:=ghcr.io/kube-vip/kube-vip:v1.2.3}
+                imagePullPolicy: IfNotPresent
                 args: [manager]
                 env:
                   - {name: address, value: "${CONTROL_PLANE_ENDPOINT_IP}"}
-                  - {name: port, value: "6443"}
                   - {name: vip_interface, value: ${VIP_NETWORK_INTERFACE:=""}}
+                  - {name: port, value: "6443"}
                   - {name: vip_arp, value: "true"}
                   - {name: cp_enable, value: "true"}
                   - {name: cp_namespace, value: kube-system}
@@ -123,8 +126,15 @@ spec:
             volumes:
               - name: kubeconfig
                 hostPath:
-                  path: /etc/kubernetes/admin.conf
+                  path: /etc/kubernetes/super-admin.conf
                   type: File
+    postKubeadmCommands:
+      # `kubeadm init` needs the address before admin.conf has any rights, so kube-vip starts with
+      # super-admin.conf. A joining machine has no such file, and its kube-vip waits for this change.
+      - >-
+        cp -p /etc/kubernetes/manifests/kube-vip.yaml /etc/kubernetes/kube-vip.new &&
+        sed -i s/super-admin.conf/admin.conf/ /etc/kubernetes/kube-vip.new &&
+        mv /etc/kubernetes/kube-vip.new /etc/kubernetes/manifests/kube-vip.yaml
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -176,12 +186,27 @@ spec:
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
 metadata:
-  name: ${CLUSTER_NAME}
+  name: ${CLUSTER_NAME}-control-plane
 spec:
   clusterName: ${CLUSTER_NAME}
   selector:
     matchLabels:
-      cluster.x-k8s.io/cluster-name: ${CLUSTER_NAME}
+      cluster.x-k8s.io/control-plane: ""
+  checks:
+    # An hour, for a host behind a slow link.
+    nodeStartupTimeoutSeconds: 3600
+    unhealthyNodeConditions:
+      - {type: Ready, status: Unknown, timeoutSeconds: 600}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}-workers
+spec:
+  clusterName: ${CLUSTER_NAME}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-workers
   checks:
     # An hour, for a host behind a slow link.
     nodeStartupTimeoutSeconds: 3600
@@ -190,4 +215,4 @@ spec:
   remediation:
     # Many at once is a fault of the network, which resetting hosts does not mend.
     triggerIf:
-      unhealthyLessThanOrEqualTo: 40%
+      unhealthyLessThanOrEqualTo: 50%
