@@ -1,73 +1,85 @@
-//! A cluster made from the shipped template.
+//! A cluster made from a shipped template.
+
+mod endpoint;
+mod render;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use keyway_lab::{Host, Lab, Run, Workload, condition, wait_for};
+use keyway_lab::{Host, Kubectl, Lab, Run, Workload, condition, wait_for};
 use serde_json::{Value, json};
 
-use crate::{checkout, component_configs, kk_cluster, list, merge, version};
+pub use self::endpoint::{VIRTUAL_ADDRESS, keepalived_hosts, kube_vip_program};
+pub use self::render::Shape;
+use crate::{list, merge, ssh_secret};
 
-const TIMEOUT: Duration = Duration::from_secs(300);
-/// Takes more documents for the configuration of `kubeadm init`, in either bootstrap format.
-const APPEND_TO_INIT: &str = "for file in /run/kubeadm/kubeadm.yaml /etc/kubeadm.yml; do \
-    if grep -qs InitConfiguration $file; then printf '\\n%s\\n' \"$@\" >>$file; fi; done";
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Between the looks of a long wait, each of which starts kubectl.
+const PAUSE: Duration = Duration::from_secs(2);
 
+/// A cluster's objects, and the management cluster that they are for.
 pub struct Cluster<'a> {
     lab: &'a Lab,
+    management: &'a Kubectl,
+    namespace: String,
     name: String,
     pub objects: Vec<Value>,
 }
 
 impl<'a> Cluster<'a> {
-    /// Fills in the template, and points it at the lab's mirror and registry.
-    /// The first of the `instances` is the control plane.
+    /// Fills in a template, and points it at the lab's mirror and registry.
+    pub fn new(lab: &'a Lab, name: &str, instances: &[Value], shape: &Shape<'a>) -> Result<Self> {
+        let management = shape.management.map_or_else(|| lab.management(), Ok)?;
+        let objects = shape.render(management, name, instances)?;
+        if shape.version != keyway_lab::parts::KUBERNETES {
+            lab.mirror()?.add_kubernetes(shape.version)?;
+            lab.registry()?.add_kubernetes(shape.version)?;
+        }
+        let mut cluster = Self::from_objects(lab, management, name, objects)?;
+        cluster.namespace = shape.namespace.into();
+        if !shape.kube_vip {
+            endpoint::remove_kube_vip(&mut cluster);
+        }
+        Ok(cluster)
+    }
+
+    /// One control plane, which is the first of the `instances`, and workers.
     pub fn from_template(
         lab: &'a Lab,
         name: &str,
         instances: &[Value],
         workers: usize,
     ) -> Result<Self> {
-        let yaml = lab
-            .management()?
-            .clusterctl()
-            .args(["generate", "yaml", "--from"])
-            .arg(checkout("deploy/templates/cluster-template-single.yaml"))
-            .env("CLUSTER_NAME", name)
-            .env("KUBERNETES_VERSION", version())
-            .env("WORKER_MACHINE_COUNT", workers.to_string())
-            .env(
-                "CONTROL_PLANE_ENDPOINT_IP",
-                instances
-                    .first()
-                    .and_then(|first| first["address"].as_str())
-                    .unwrap_or_default(),
-            )
-            .env("INSTANCES", json!(instances).to_string())
-            .run()?;
+        let shape = Shape {
+            workers,
+            ..Shape::default()
+        };
+        Self::new(lab, name, instances, &shape)
+    }
+
+    /// Points objects that are already rendered at the lab's mirror and registry.
+    pub fn from_objects(
+        lab: &'a Lab,
+        management: &'a Kubectl,
+        name: &str,
+        objects: Vec<Value>,
+    ) -> Result<Self> {
         let mut cluster = Self {
             lab,
+            management,
+            namespace: "default".into(),
             name: name.into(),
-            objects: serde_saphyr::from_multiple(&yaml)?,
+            objects,
         };
-        let of_lab = &kk_cluster(lab, name, instances)?["spec"];
-        cluster.set("KKCluster", &json!({"component": of_lab["component"], "registry": of_lab["registry"], "plugins": of_lab["plugins"]}));
-        let [proxy, kubelet] = component_configs();
-        let kubeadm = json!({
-            "clusterConfiguration": {"imageRepository": lab.registry()?.address()},
-            "preKubeadmCommands": [format!("set -- --- '{proxy}' --- '{kubelet}'; {APPEND_TO_INIT}")],
-        });
-        cluster.set(
-            "KubeadmControlPlane",
-            &json!({"kubeadmConfigSpec": kubeadm}),
-        );
+        render::fit_to_lab(&mut cluster)?;
         Ok(cluster)
     }
 
-    /// Merges a patch into the spec of each object of a kind.
+    /// Merges a patch into the spec of each object of a kind. `apply` sends it.
     pub fn set(&mut self, kind: &str, patch: &Value) {
         for object in self
             .objects
@@ -78,13 +90,78 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    /// Like `set`, and also for the ClusterClass's template of that kind.
+    fn set_with_template(&mut self, kind: &str, patch: &Value) {
+        self.set(kind, patch);
+        let template = json!({"template": {"spec": patch}});
+        self.set(&format!("{kind}Template"), &template);
+    }
+
+    /// Applies the objects, with their namespace and the lab's SSH key.
     pub fn apply(&self) -> Result<()> {
-        self.lab.management()?.apply(&list(&self.objects))
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
+        let objects = [&[namespace, ssh_secret(self.lab)?], &self.objects[..]].concat();
+        self.command()
+            .args([
+                "apply",
+                "--server-side",
+                "--force-conflicts",
+                "--filename=-",
+            ])
+            .run_with(list(&objects).as_bytes())
+            .map(drop)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.management.command();
+        command.args(["--namespace", &self.namespace]);
+        command
+    }
+
+    /// Runs kubectl in the cluster's namespace of the management cluster.
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        self.command().args(arguments).run()
+    }
+
+    /// Merges a patch into the spec of a live object, such as `machinedeployment/NAME-workers`.
+    pub fn patch(&self, object: &str, spec: &Value) -> Result<()> {
+        let patch = json!({"spec": spec}).to_string();
+        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch])
+            .map(drop)
+    }
+
+    /// The live objects of these kinds that are labelled as this cluster's.
+    pub fn list(&self, kinds: &str) -> Result<Vec<Value>> {
+        let (namespace, selector) = (&self.namespace, self.selector());
+        self.management
+            .list(&format!("{kinds} --namespace={namespace} {selector}"))
     }
 
     /// The `--selector` option for this cluster's objects.
     pub fn selector(&self) -> String {
         format!("--selector=cluster.x-k8s.io/cluster-name={}", self.name)
+    }
+
+    /// The cluster itself, once Cluster API has made its kubeconfig.
+    pub fn workload(&self) -> Result<Workload> {
+        Workload::of(self.management, &self.namespace, &self.name)
+    }
+
+    /// Waits long for `check` to pass. Prints each new failure of it, and at the end what is amiss.
+    pub fn wait_for<T>(&self, what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut last = String::new();
+        wait_for(what, TIMEOUT, || {
+            check().inspect_err(|error| {
+                let state = format!("{error:#}");
+                if state != last {
+                    eprintln!("waiting for {what}: {state}");
+                    last = state;
+                }
+                thread::sleep(PAUSE);
+            })
+        })
+        .with_context(|| self.troubles())
     }
 
     /// Watches until `count` Machines are Running, and tells each new phase of one.
@@ -93,8 +170,7 @@ impl<'a> Cluster<'a> {
         count: usize,
         mut on_phase: impl FnMut(&str, &str),
     ) -> Result<()> {
-        let management = self.lab.management()?;
-        let mut watch = management
+        let mut watch = self
             .command()
             .args([
                 "get",
@@ -124,7 +200,7 @@ impl<'a> Cluster<'a> {
         if !reached {
             bail!(
                 "the Machines did not come up: {phases:?}\n{}",
-                self.troubles()?
+                self.troubles()
             );
         }
         Ok(())
@@ -132,7 +208,7 @@ impl<'a> Cluster<'a> {
 
     /// Gives these hosts a pod network, and waits until they are the cluster's Nodes, all Ready.
     pub fn make_ready(&self, hosts: &[Host]) -> Result<Workload> {
-        let workload = self.lab.management()?.workload(&self.name)?;
+        let workload = self.workload()?;
         workload.install_network(hosts)?;
         wait_for("the Nodes to be Ready", TIMEOUT, || {
             let nodes = workload.list("nodes")?;
@@ -150,41 +226,72 @@ impl<'a> Cluster<'a> {
         Ok(workload)
     }
 
+    /// Waits until there are just `count` Machines, all Running, Ready and as `is_wanted` says,
+    /// and gives them. Meanwhile each new Node gets a pod network, without which a rollout stalls.
+    pub fn settle(
+        &self,
+        hosts: &[Host],
+        count: usize,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> Result<Vec<Value>> {
+        let mut connected = Vec::new();
+        self.wait_for("the Machines to settle", || {
+            let machines = self.list("machines")?;
+            let mut states = Vec::new();
+            let mut settled = 0;
+            for machine in &machines {
+                let (name, status) = (&machine["metadata"]["name"], &machine["status"]);
+                let node = &status["nodeRef"]["name"];
+                let is_running = status["phase"] == "Running";
+                let is_ready = condition(machine, "Ready")["status"] == "True";
+                let host = hosts.iter().find(|host| *node == host.name());
+                if let Some(host) = host.filter(|_| is_running && !is_ready && is_wanted(machine))
+                    && !connected.contains(name)
+                {
+                    self.workload()?
+                        .install_network(std::slice::from_ref(host))?;
+                    connected.push(name.clone());
+                }
+                settled += usize::from(is_running && is_ready && is_wanted(machine));
+                let ready = if is_ready { " and ready" } else { "" };
+                states.push(format!("{name} {}{ready} on {node}", status["phase"]));
+            }
+            ensure!(
+                settled == count && machines.len() == count,
+                "{}",
+                states.join(", ").replace('"', "")
+            );
+            Ok(machines)
+        })
+    }
+
     pub fn scale_workers(&self, replicas: usize) -> Result<()> {
         let deployment = format!("machinedeployment/{}-workers", self.name);
-        self.lab
-            .management()?
-            .kubectl(&["scale", &deployment, &format!("--replicas={replicas}")])
+        self.kubectl(&["scale", &deployment, &format!("--replicas={replicas}")])
             .map(drop)
     }
 
     /// Deletes the Cluster, and waits until it is gone.
     pub fn delete(&self) -> Result<()> {
         let timeout = format!("--timeout={}s", TIMEOUT.as_secs());
-        let deleted = self
-            .lab
-            .management()?
-            .kubectl(&["delete", "cluster", &self.name, &timeout]);
-        deleted
+        self.kubectl(&["delete", "cluster", &self.name, &timeout])
             .map(drop)
-            .with_context(|| self.troubles().unwrap_or_default())
+            .with_context(|| self.troubles())
     }
 
-    /// What the KKMachines say of themselves.
-    fn troubles(&self) -> Result<String> {
-        let machines = self
-            .lab
-            .management()?
-            .list(&format!("kkmachines {}", self.selector()))?;
-        Ok(machines
-            .iter()
-            .map(|machine| {
-                format!(
-                    "{}: {}\n",
-                    machine["metadata"]["name"],
-                    condition(machine, "Ready")
-                )
-            })
-            .collect())
+    /// The conditions of the cluster's objects that have something to say.
+    pub fn troubles(&self) -> String {
+        let mut lines = Vec::new();
+        for object in self.list("cluster-api").unwrap_or_default() {
+            let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
+            let conditions = object["status"]["conditions"].as_array();
+            for condition in conditions.into_iter().flatten() {
+                if let Some(message) = condition["message"].as_str().filter(|m| !m.is_empty()) {
+                    let (about, status) = (&condition["type"], &condition["status"]);
+                    lines.push(format!("{kind} {name} {about}={status}: {message}"));
+                }
+            }
+        }
+        lines.join("\n").replace('"', "")
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::host::Host;
@@ -38,6 +39,20 @@ impl Workload {
         let path = site.dir.join(format!("{name}.kubeconfig"));
         fs::write(&path, kubeconfig)?;
         Ok(Self(Kubectl::new(site, path)?))
+    }
+
+    /// A cluster that `management` manages, once Cluster API has made its kubeconfig.
+    pub fn of(management: &Kubectl, namespace: &str, name: &str) -> Result<Self> {
+        let what = format!("secret/{name}-kubeconfig --namespace {namespace}");
+        let secret = wait_for(&what, TIMEOUT, || management.get(&what))?;
+        let kubeconfig = secret["data"]["value"]
+            .as_str()
+            .context("the Secret has no kubeconfig")?;
+        Self::new(
+            &management.site,
+            &format!("{namespace}.{name}"),
+            &BASE64_STANDARD.decode(kubeconfig)?,
+        )
     }
 
     /// Gives each host a bridge network for its Node's `podCIDR`, waiting for that Node first.
