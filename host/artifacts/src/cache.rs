@@ -166,6 +166,12 @@ impl Cache {
         Ok(())
     }
 
+    /// The size of all blobs.
+    pub fn size(&self) -> io::Result<u64> {
+        let blobs = self.oldest_first("blobs")?;
+        Ok(blobs.iter().map(|(_, size, _)| size).sum())
+    }
+
     fn take_turn(&self) -> io::Result<File> {
         let lock = File::create(self.folder.join("lock"))?;
         lock.lock()?;

@@ -25,4 +25,4 @@ pub use folder::{Folder, Kept};
 pub use local::LocalFiles;
 pub use s3::S3;
 pub use sources::{Override, Sources};
-pub use store::{Fetched, Options, Store};
+pub use store::{Fetched, Options, Store, Usage};

@@ -47,6 +47,19 @@ pub struct Fetched {
     pub files: Vec<Blob>,
 }
 
+/// What a [`Store`] has done since it was opened, and what it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Files found in the cache. Callers that ask at once count as one.
+    pub hits: u64,
+    /// Files that had to be fetched.
+    pub misses: u64,
+    /// Bytes of the downloads that passed their check.
+    pub downloaded_bytes: u64,
+    /// Bytes in the cache.
+    pub stored_bytes: u64,
+}
+
 /// All that decides what a download comes to.
 #[derive(Clone)]
 pub(crate) struct Order {
@@ -79,6 +92,7 @@ struct Shared {
     cache: Cache,
     fetcher: Fetcher,
     flights: Mutex<HashMap<String, Flight>>,
+    usage: Mutex<Usage>,
 }
 
 impl Store {
@@ -92,6 +106,7 @@ impl Store {
                 local: options.local_root,
             },
             flights: Mutex::default(),
+            usage: Mutex::default(),
         })))
     }
 
@@ -200,6 +215,18 @@ impl Store {
         }
     }
 
+    /// The counts so far. It lists the cache's folder, and so blocks.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            stored_bytes: self.0.cache.size().unwrap_or_default(),
+            ..*self.counts()
+        }
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Usage> {
+        self.0.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn fetcher(&self) -> &Fetcher {
         &self.0.fetcher
     }
@@ -243,8 +270,10 @@ impl Store {
     async fn find_or_fetch(&self, key: &str, order: Order) -> Result<Vec<Blob>, Error> {
         let (wanted, key) = (key.to_owned(), key.to_owned());
         if let Some(blobs) = self.in_cache(move |cache| cache.find(&wanted)).await? {
+            self.counts().hits += 1;
             return Ok(blobs);
         }
+        self.counts().misses += 1;
         let url = shown(&order.request.url);
         tracing::debug!("fetching {url}");
         let checksum = self.checksum(&order).await?;
@@ -262,6 +291,7 @@ impl Store {
         let staged = spool.finish().await?;
         transferred?;
         checksum.verify(&request.url, &staged.sha256)?;
+        self.counts().downloaded_bytes += staged.size;
 
         let origin = Origin {
             sha256: staged.sha256.clone(),

@@ -16,7 +16,7 @@ const GRACE_SECONDS: u64 = 20;
 const PATIENCE: Duration = Duration::from_secs(22);
 const PAUSE: Duration = Duration::from_secs(3);
 
-/// The lease, while this process holds it.
+/// This process's bid for the lease, and then its hold on it.
 pub(crate) struct Leadership {
     manager: LeaseManager,
     leases: Api<Lease>,
@@ -24,25 +24,10 @@ pub(crate) struct Leadership {
 }
 
 impl Leadership {
-    /// Waits until the lease is ours.
-    pub async fn win(client: &Client, options: &Options) -> Result<Self, Error> {
-        // Controllers that share a fleet lead their own shares.
-        let share = [&options.namespace, &options.watch_filter]
-            .map(|part| part.as_deref().unwrap_or_default());
-        let name = match share {
-            ["", ""] => "keyway".into(),
-            _ => {
-                let digest = keyway_sandbox::digest(share.join("/").as_bytes());
-                format!(
-                    "keyway-{}",
-                    digest
-                        .chars()
-                        .skip("sha256:".len())
-                        .take(12)
-                        .collect::<String>()
-                )
-            }
-        };
+    /// Makes the provider's lease, if there is none yet.
+    pub async fn stand(client: &Client, provider: &str, options: &Options) -> Result<Self, Error> {
+        let share = [&options.namespace, &options.watch_filter].map(Option::as_deref);
+        let name = lease_name(provider, share);
         let manager = LeaseManagerBuilder::new(client.clone(), &name)
             .with_namespace(&options.controller_namespace)
             .with_duration(DURATION_SECONDS)
@@ -50,13 +35,17 @@ impl Leadership {
             .build()
             .await
             .map_err(|error| Error::Lease(error.to_string()))?;
-        tracing::info!(lease = name, "waiting to become the leader");
-        until(&manager, true).await;
         Ok(Self {
             manager,
             leases: Api::namespaced(client.clone(), &options.controller_namespace),
             name,
         })
+    }
+
+    /// Waits until the lease is ours.
+    pub async fn won(&self) {
+        tracing::info!(lease = self.name, "waiting to become the leader");
+        until(&self.manager, true).await;
     }
 
     /// Renews the lease, and returns once it is lost or may be.
@@ -97,6 +86,15 @@ impl Leadership {
     }
 }
 
+/// Controllers that share a fleet, by namespace and watch filter, lead their own shares.
+fn lease_name(provider: &str, share: [Option<&str>; 2]) -> String {
+    if share == [None, None] {
+        return provider.into();
+    }
+    let digest = keyway_sandbox::digest(share.map(Option::unwrap_or_default).join("/").as_bytes());
+    format!("{provider}-{:.12}", digest.trim_start_matches("sha256:"))
+}
+
 async fn until(manager: &LeaseManager, leading: bool) {
     loop {
         match manager.changed().await {
@@ -107,5 +105,24 @@ async fn until(manager: &LeaseManager, leading: bool) {
                 sleep(PAUSE).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn each_share_of_a_fleet_has_a_lease_of_its_own() {
+        let parts = [None, Some("a"), Some("b"), Some("ab")];
+        let shares = parts.map(|namespace| parts.map(|filter| [namespace, filter]));
+        let names = shares
+            .as_flattened()
+            .iter()
+            .map(|share| lease_name("keyway", *share));
+        assert_eq!(names.collect::<BTreeSet<_>>().len(), 16);
+        assert_eq!(lease_name("keyway", [None, None]), "keyway");
     }
 }

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod context;
+mod dispatch;
 mod host;
 mod job;
 mod kinds;
@@ -14,13 +15,17 @@ pub mod logs;
 mod machine;
 mod manager;
 mod meta;
+mod metrics;
 mod options;
 mod plugins;
+mod probes;
 mod report;
 mod runtime;
+mod takeover;
+mod update;
 
 pub use kubeconfig::management_config;
-pub use manager::{Error, run};
+pub use manager::{Error, run, run_provider};
 pub use meta::PLUGIN_ERROR;
 pub use options::{DEFAULT_NAMESPACE, Options};
 

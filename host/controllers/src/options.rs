@@ -6,6 +6,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::SignedDuration;
 use keyway_artifacts::LocalFiles;
 
+use crate::probes::ListenAddress;
+
 /// The controller's own namespace, unless it is told another.
 pub const DEFAULT_NAMESPACE: &str = "keyway-system";
 
@@ -13,10 +15,10 @@ pub const DEFAULT_NAMESPACE: &str = "keyway-system";
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// Look after this namespace only [default: all]
-    #[arg(long)]
+    #[arg(long, env = "KEYWAY_NAMESPACE")]
     pub namespace: Option<String>,
     /// Look after only the objects labelled cluster.x-k8s.io/watch-filter=VALUE
-    #[arg(long, value_name = "VALUE")]
+    #[arg(long, value_name = "VALUE", env = "KEYWAY_WATCH_FILTER")]
     pub watch_filter: Option<String>,
     /// Where plugins for all clusters, and the leader's lease, are kept
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
@@ -26,13 +28,23 @@ pub struct Options {
     pub files_dir: Option<PathBuf>,
     /// Run only the built-in plugins and those with this digest; may be repeated
     #[arg(long = "allowed-plugin-digest", value_name = "SHA256", value_parser = digest)]
+    #[arg(env = "KEYWAY_ALLOWED_PLUGIN_DIGESTS", value_delimiter = ',')]
     pub allowed_plugin_digests: Vec<String>,
     /// How long a deletion tries to reset a host before it marks the host dirty and goes on
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    #[arg(env = "KEYWAY_RESET_TIMEOUT")]
     pub reset_timeout: Duration,
     /// Work only while holding a lease, so that several replicas may run
     #[arg(long)]
     pub leader_elect: bool,
+    /// Serve /healthz and /readyz here, such as :9440 [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    pub health_addr: Option<ListenAddress>,
+    /// Serve /metrics here, such as :8080 [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics_addr: Option<ListenAddress>,
+    #[command(flatten)]
+    pub updates: crate::update::Options,
 }
 
 impl Options {

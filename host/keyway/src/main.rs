@@ -18,7 +18,8 @@ mod terminal;
 use std::process::ExitCode;
 use std::thread::available_parallelism;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 /// The work is waiting on networks, and each thread costs memory.
 const MAX_WORKERS: usize = 4;
@@ -46,6 +47,11 @@ enum Command {
     Plugin(plugin::Command),
     /// Show what the plugins did on a machine, and the output of its bootstrap data.
     Logs(logs::Options),
+    /// Print the script that completes keyway's commands in a shell.
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
     /// Write the CRDs and the reference pages into a checkout.
     #[command(hide = true)]
     Generate(generate::Options),
@@ -59,9 +65,18 @@ impl Command {
             Self::Artifacts(command) => artifacts::run(command).await,
             Self::Plugin(command) => plugin::run(command).await,
             Self::Logs(options) => logs::run(options).await,
+            Self::Completions { shell } => Ok(print_completions(shell)),
             Self::Generate(options) => generate::run(&options),
         }
     }
+}
+
+fn print_completions(shell: Shell) -> ExitCode {
+    // Given a closed pipe, the generator would panic.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "keyway", &mut script);
+    terminal::print(String::from_utf8_lossy(&script).trim_end());
+    ExitCode::SUCCESS
 }
 
 fn main() -> ExitCode {
@@ -71,13 +86,17 @@ fn main() -> ExitCode {
     #[expect(deprecated, reason = "ring is the one crypto library linked")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let command = Cli::parse().command;
-    logging::init(match command {
-        Command::Controller(_) => "warn,keyway=info",
-        _ => "warn",
-    });
+    let (level, format) = match &command {
+        Command::Controller(options) => ("warn,keyway=info", options.log_format),
+        _ => ("warn", logging::Format::Text),
+    };
+    logging::init(level, format);
     run(command).unwrap_or_else(|error| {
-        for line in format!("{error:#}").lines() {
-            terminal::eprint(&format!("keyway: {line}"));
+        match format {
+            logging::Format::Json => tracing::error!("{error:#}"),
+            logging::Format::Text => format!("{error:#}")
+                .lines()
+                .for_each(|line| terminal::eprint(&format!("keyway: {line}"))),
         }
         ExitCode::FAILURE
     })

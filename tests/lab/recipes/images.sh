@@ -78,7 +78,13 @@ for image in $images busybox:latest; do
 #include <signal.h>
 #include <unistd.h>
 static void leave(int number) { _exit(0); }
-int main(void) { signal(SIGTERM, leave); signal(SIGCHLD, SIG_IGN); for (;;) pause(); }
+int main(int count, char **arguments) {
+    /* kubeadm upgrade runs it with -v, and waits for its end. */
+    if (count > 1) return 0;
+    signal(SIGTERM, leave);
+    signal(SIGCHLD, SIG_IGN);
+    for (;;) pause();
+}
 END
         ;;
     busybox)

@@ -136,7 +136,7 @@ pub(crate) fn seaweedfs() -> Result<PathBuf> {
 }
 
 /// A tree with Debian's busybox, containerd, image registry and runc.
-pub(crate) fn debian_tools() -> Result<PathBuf> {
+pub fn debian_tools() -> Result<PathBuf> {
     extract(
         "debian-tools",
         SUITE,
@@ -156,12 +156,12 @@ pub fn kubernetes(version: &str) -> Result<PathBuf> {
 }
 
 /// The folder with the CNI plugins.
-pub(crate) fn cni_plugins() -> Result<PathBuf> {
+pub fn cni_plugins() -> Result<PathBuf> {
     Ok(conda("cni-plugins", &[format!("cni-plugins={CNI_PLUGINS}")])?.join("lib/cni"))
 }
 
 /// The folder with containerd, its shim and ctr.
-pub(crate) fn containerd(version: &str) -> Result<PathBuf> {
+pub fn containerd(version: &str) -> Result<PathBuf> {
     let module = "github.com/containerd/containerd/v2";
     match version {
         CONTAINERD_1_6 => Ok(debian_tools()?.join("usr/bin")),
@@ -200,7 +200,7 @@ pub(crate) fn crictl() -> Result<PathBuf> {
 }
 
 /// The etcd server.
-pub(crate) fn etcd() -> Result<PathBuf> {
+pub fn etcd() -> Result<PathBuf> {
     let module = "go.etcd.io/etcd/server/v3";
     Ok(go("etcd", module, ETCD, "", &[format!("etcd={module}")])?.join("bin/etcd"))
 }
