@@ -1,6 +1,8 @@
 //! Developer commands, run as `cargo xtask`.
 
+mod dist;
 mod plugins;
+mod templates;
 mod testing;
 mod workspace;
 
@@ -19,7 +21,7 @@ use crate::workspace::{Profile, program, run};
 enum Task {
     /// Turn three throw-away hosts into a cluster, through Cluster API.
     Demo,
-    /// Run all tests. Without root, those that need the lab are skipped.
+    /// Run all tests but the long scenarios. Without root, those that need the lab are skipped.
     Test,
     /// Run the end-to-end tests.
     E2e {
@@ -34,7 +36,9 @@ enum Task {
     Lab(PassedOn),
     /// Build the built-in plugins and the examples as components.
     Plugins(plugins::Options),
-    /// Write the CRDs and the reference pages from the code.
+    /// Build a release: the providers for clusterctl, the program's archive and its image.
+    Dist(dist::Options),
+    /// Write the CRDs, the cluster templates and the reference pages from their sources.
     Generate {
         /// Write nothing, and fail if a file is out of date.
         #[arg(long)]
@@ -66,10 +70,14 @@ fn perform(task: Task) -> Result<()> {
         Task::Bench(PassedOn { arguments }) => in_lab("keyway-bench", Profile::Release, &arguments),
         Task::Lab(PassedOn { arguments }) => in_lab("keyway-lab", Profile::Dev, &arguments),
         Task::Plugins(options) => plugins::run(&options),
-        Task::Generate { check } => run(program("keyway", Profile::Dev)?
-            .arg("generate")
-            .arg(root())
-            .args(check.then_some("--check"))),
+        Task::Dist(options) => dist::run(&options),
+        Task::Generate { check } => {
+            templates::generate(check)?;
+            run(program("keyway", Profile::Dev)?
+                .arg("generate")
+                .arg(root())
+                .args(check.then_some("--check")))
+        }
     }
 }
 

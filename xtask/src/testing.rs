@@ -1,18 +1,35 @@
 //! `cargo xtask test` and `cargo xtask e2e`.
 
 use std::env;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 
 use crate::workspace::{Profile, cargo, program, run};
-use crate::{need_lab, plugins, root};
+use crate::{need_lab, plugins};
 
 /// Tests that need a program that the lab cannot get: the variable that names the program, and
 /// how the tests' full names begin. Without the variable such a test fails, so it is left out.
 const OPTIONAL: &[(&str, &str)] = &[("KEYWAY_CRI_DOCKERD", "docker::with_cri_dockerd_")];
 
-/// Runs every test. Those that need the lab are marked `ignore`, so without root they show as skipped.
+/// Scenarios that `cargo xtask test` leaves to `cargo xtask e2e`, so that it ends within an hour.
+const LONG: &[&str] = &[
+    "ha",
+    "inplace",
+    "install",
+    "k3s",
+    "remediate",
+    "takeover",
+    "upgrade",
+];
+
+/// How the full names begin of tests that are quick, though their scenario is long.
+const QUICK: &[&str] = &["install::process::", "k3s::plugin::"];
+
+const END_TO_END: [&str; 4] = ["test", "--workspace", "--test", "e2e"];
+
+/// Runs all tests but the long scenarios. Those that need the lab are marked `ignore`, so without
+/// root they show as skipped.
 pub fn test() -> Result<()> {
     let is_root = rustix::process::geteuid().is_root();
     if is_root {
@@ -26,54 +43,38 @@ pub fn test() -> Result<()> {
         "plugins/Cargo.toml",
     ]))?;
     let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
-    if is_root {
-        run(program("keyway-lab", Profile::Dev)?.arg("prepare"))?;
-        run_in_lab(&mut tests, "")
-    } else {
+    if !is_root {
         run(&mut tests)?;
         println!("The tests marked as ignored were skipped: the lab needs root.");
-        Ok(())
+        return Ok(());
     }
+    run(program("keyway-lab", Profile::Dev)?.arg("prepare"))?;
+    let (long, others): (Vec<_>, Vec<_>) = list()?.into_iter().partition(|test| is_long(test));
+    for scenario in scenarios(&long) {
+        println!("Skipped the long tests of {scenario}: `cargo xtask e2e {scenario}` runs them.");
+    }
+    let skipped = long.into_iter().chain(unrunnable(&others));
+    let skips: Vec<_> = skipped.map(|test| format!("--skip={test}")).collect();
+    run(by_full_name(&mut tests).args(skips))
 }
 
 /// Runs one scenario, or all.
 pub fn e2e(scenario: Option<&str>) -> Result<()> {
-    if let Some(scenario) = scenario {
-        let known = scenarios()?;
-        ensure!(
-            known.iter().any(|name| name == scenario),
-            "there is no scenario {scenario}: choose from {}",
-            known.join(", ")
-        );
-    }
     need_lab()?;
     prepare()?;
-    let filter = scenario.map(|name| format!("{name}::")).unwrap_or_default();
-    run_in_lab(
-        &mut cargo(&["test", "--workspace", "--test", "e2e"]),
-        &filter,
-    )
-}
-
-/// Runs the tests that match `filter`, the ignored ones too, and names those that it leaves out.
-fn run_in_lab(tests: &mut Command, filter: &str) -> Result<()> {
-    let is_set = |variable: &str| env::var_os(variable).is_some_and(|path| !path.is_empty());
-    let skipped = skipped(filter, is_set);
-    tests.args(["--", "--include-ignored", filter]);
-    for (_, name) in &skipped {
-        tests.args(["--skip", name]);
+    let mut tests = list()?;
+    if let Some(scenario) = scenario {
+        let known = scenarios(&tests).join(", ");
+        tests.retain(|test| scenario_of(test) == scenario);
+        ensure!(
+            !tests.is_empty(),
+            "no test belongs to a scenario {scenario}: choose from {known}"
+        );
     }
-    let outcome = run(tests);
-    for (variable, name) in skipped {
-        println!("Skipped {name}*: set {variable} to the program's absolute path to run it.");
-    }
-    outcome
-}
-
-fn skipped(filter: &str, is_set: impl Fn(&str) -> bool) -> Vec<(&'static str, &'static str)> {
-    let lacks_program =
-        |(variable, name): &(&str, &str)| name.contains(filter) && !is_set(variable);
-    OPTIONAL.iter().copied().filter(lacks_program).collect()
+    let skipped = unrunnable(&tests);
+    tests.retain(|test| !skipped.contains(test));
+    ensure!(!tests.is_empty(), "no test is left to run");
+    run(by_full_name(&mut cargo(&END_TO_END)).args(tests))
 }
 
 fn prepare() -> Result<()> {
@@ -81,16 +82,58 @@ fn prepare() -> Result<()> {
     program("keyway", Profile::Dev).map(drop)
 }
 
-/// The modules of the end-to-end test.
-fn scenarios() -> Result<Vec<String>> {
-    let main = std::fs::read_to_string(root().join("tests/e2e/tests/e2e/main.rs"))?;
-    let modules = main
+/// Otherwise `pool::` would also mean `move::pool::`.
+fn by_full_name(tests: &mut Command) -> &mut Command {
+    tests.args(["--", "--include-ignored", "--exact"])
+}
+
+/// The full names of all end-to-end tests, in order.
+fn list() -> Result<Vec<String>> {
+    let mut listing = cargo(&END_TO_END);
+    listing.args(["--", "--list"]).stderr(Stdio::inherit());
+    let output = listing.output()?;
+    ensure!(output.status.success(), "cannot list the end-to-end tests");
+    Ok(String::from_utf8(output.stdout)?
         .lines()
-        .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
-    Ok(modules
-        .filter(|name| *name != "support")
-        .map(String::from)
+        .filter_map(|line| Some(line.strip_suffix(": test")?.to_owned()))
         .collect())
+}
+
+/// The module at the top of a test's name.
+fn scenario_of(test: &str) -> &str {
+    let module = test.split_once("::").map_or(test, |(module, _)| module);
+    module.trim_start_matches("r#")
+}
+
+fn scenarios(tests: &[String]) -> Vec<&str> {
+    let mut names: Vec<_> = tests.iter().map(|test| scenario_of(test)).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+fn is_long(test: &str) -> bool {
+    LONG.contains(&scenario_of(test)) && !QUICK.iter().any(|start| test.starts_with(start))
+}
+
+/// Names and returns the tests whose optional program is not given.
+fn unrunnable(tests: &[String]) -> Vec<String> {
+    let is_set = |variable: &str| env::var_os(variable).is_some_and(|path| !path.is_empty());
+    let mut skipped = Vec::new();
+    for test in tests {
+        if let Some(variable) = lacking(test, is_set) {
+            println!("Skipped {test}: set {variable} to the program's absolute path to run it.");
+            skipped.push(test.clone());
+        }
+    }
+    skipped
+}
+
+fn lacking(test: &str, is_set: impl Fn(&str) -> bool) -> Option<&'static str> {
+    let needs = OPTIONAL.iter().filter(|(_, start)| test.starts_with(start));
+    needs
+        .map(|(variable, _)| *variable)
+        .find(|name| !is_set(name))
 }
 
 #[cfg(test)]
@@ -98,10 +141,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_test_is_named_as_skipped_only_if_it_was_asked_for_and_lacks_its_program() {
-        assert_eq!(skipped("", |_| false), OPTIONAL);
-        assert_eq!(skipped("docker::", |_| false), OPTIONAL[..1]);
-        assert!(skipped("docker::", |_| true).is_empty());
-        assert!(skipped("rpm::", |_| false).is_empty());
+    fn a_test_is_left_out_only_if_it_lacks_its_program() {
+        let test = "docker::with_cri_dockerd_a_node_joins";
+        assert_eq!(lacking(test, |_| false), Some("KEYWAY_CRI_DOCKERD"));
+        assert_eq!(lacking(test, |_| true), None);
+        assert_eq!(lacking("docker::it_installs", |_| false), None);
+    }
+
+    #[test]
+    fn only_the_top_module_decides_a_tests_scenario() {
+        let tests = ["r#move::pool::a", "r#move::b", "alpha::ha::c"].map(String::from);
+        assert_eq!(scenarios(&tests), ["alpha", "move"]);
+        assert!(is_long("ha::a") && is_long("k3s::a"));
+        assert!(!is_long("alpha::ha::c") && !is_long("k3s::plugin::a"));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::{self, Command};
 
 use anyhow::{Context, Result};
@@ -37,8 +38,12 @@ pub fn program(name: &str, profile: Profile) -> Result<Command> {
         Profile::Release => ("--release", "release"),
     };
     run(&mut cargo(&["build", "--workspace", flag]))?;
-    let target = crate::root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
-    Ok(Command::new(target.join(folder).join(name)))
+    Ok(Command::new(target_dir().join(folder).join(name)))
+}
+
+/// Where cargo puts what it builds.
+pub fn target_dir() -> PathBuf {
+    crate::root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 /// Runs a command. If it fails it has said why, so we end with its status and add nothing.
