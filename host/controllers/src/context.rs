@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use keyway_api::capi::{Cluster, Machine};
-use keyway_api::names::{PLUGIN_LABEL, WATCH_FILTER_LABEL};
+use keyway_api::names::{KK_CLUSTER_NAME_LABEL, PLUGIN_LABEL, WATCH_FILTER_LABEL};
 use keyway_api::{KKCluster, KKHost, KKMachine};
 use keyway_engine::Engine;
 use kube::runtime::watcher::Config;
@@ -28,6 +28,8 @@ pub(crate) struct Context {
     pub kk_clusters: Cache<KKCluster>,
     pub kk_machines: Cache<KKMachine>,
     pub hosts: Cache<KKHost>,
+    /// The KKInstances that CAPKK made.
+    pub inherited: Cache<crate::takeover::Instance>,
     /// Names and versions only. The data is fetched when it is needed.
     pub secrets: Cache<SecretMeta>,
     pub config_maps: Cache<ConfigMapMeta>,
@@ -36,6 +38,7 @@ pub(crate) struct Context {
     pub catalog: Catalog,
     pub listings: Listings,
     pub jobs: Jobs,
+    pub updates: crate::update::Updates,
     /// Held from choosing a host to claiming it, so that machines do not all try for the same one.
     pub choosing: tokio::sync::Mutex<()>,
 }
@@ -48,12 +51,14 @@ impl Context {
             kk_clusters: Cache::new(&client, &queue),
             kk_machines: Cache::new(&client, &queue),
             hosts: Cache::new(&client, &queue),
+            inherited: Cache::new(&client, &queue),
             secrets: Cache::new(&client, &queue),
             config_maps: Cache::new(&client, &queue),
             operator_plugins: Cache::new(&client, &queue),
             catalog: Catalog::default(),
             listings: Listings::default(),
             jobs: Jobs::default(),
+            updates: crate::update::Updates::default(),
             choosing: tokio::sync::Mutex::default(),
             options,
             client,
@@ -71,6 +76,8 @@ impl Context {
             self.kk_clusters.watch(scope, all()),
             self.kk_machines.watch(scope, all()),
             self.hosts.watch(scope, all()),
+            self.inherited
+                .watch(scope, all().labels(KK_CLUSTER_NAME_LABEL)),
             self.secrets.watch(scope, all().labels(&format!("!{LOG}"))),
             self.config_maps.watch(scope, all()),
             self.operator_plugins.watch(
@@ -88,6 +95,7 @@ impl Context {
             self.kk_clusters.filled(),
             self.kk_machines.filled(),
             self.hosts.filled(),
+            self.inherited.filled(),
             self.secrets.filled(),
             self.config_maps.filled(),
             self.operator_plugins.filled(),
