@@ -6,10 +6,14 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use crate::cache::cache_dir;
 use crate::site::Site;
 
 /// Folders kept outside the host's overlay, since an overlay cannot lie on another.
 pub(crate) const BOUND_FOLDERS: [&str; 2] = ["var/lib/containerd", "var/lib/kubelet"];
+
+/// Where a host sees the lab's parts, to run one without a copy of its own.
+const PARTS: &str = "/run/lab-parts";
 
 /// All capabilities, in the order of their bits.
 const CAPABILITIES: &str = "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID \
@@ -57,6 +61,7 @@ pub(crate) fn configuration(site: &Site, name: &str, dir: &Path) -> Result<Value
         mount("tmpfs", "/run", &["mode=755"]),
         bind(Path::new("/dev/kmsg"), "/dev/kmsg", "rw"),
         bind(&site.script("init.sh"), "/run/lab-init.sh", "ro"),
+        bind(&cache_dir()?.join("parts"), PARTS, "ro"),
     ];
     for folder in BOUND_FOLDERS {
         mounts.push(bind(
