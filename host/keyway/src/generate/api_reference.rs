@@ -105,6 +105,9 @@ fn type_name(schema: &Value) -> String {
     match (schema.get("items"), schema.get("additionalProperties")) {
         (Some(item), _) => format!("list of {}", type_name(item)),
         (_, Some(value)) => format!("map of {}", type_name(value)),
-        _ => schema["type"].as_str().unwrap_or("quantity").to_owned(),
+        _ => schema["type"]
+            .as_str()
+            .unwrap_or("integer or string")
+            .to_owned(),
     }
 }

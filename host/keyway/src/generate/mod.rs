@@ -13,7 +13,8 @@ use clap::CommandFactory;
 
 /// In a page, what comes after this line is generated.
 const MARKER: &str = "<!-- `cargo xtask generate` writes the rest of this page. -->\n";
-const CRD_HEADER: &str = "# `cargo xtask generate` writes this file from the types in host/api.\n";
+const CRD_HEADER: &str =
+    "# `cargo xtask generate` writes this file from the Rust types under host/.\n";
 
 /// Where to write.
 #[derive(clap::Args)]
@@ -63,15 +64,19 @@ pub fn run(Options { root, check }: &Options) -> anyhow::Result<ExitCode> {
 }
 
 fn wanted(root: &Path) -> anyhow::Result<BTreeMap<PathBuf, String>> {
-    let crds = keyway_api::crds();
+    let (crds, k3s_crds) = (keyway_api::crds(), keyway_k3s::crds());
     let mut files = BTreeMap::from([
         page(root.join("docs/api.md"), &api_reference::render(&crds))?,
+        page(
+            root.join("docs/k3s-api.md"),
+            &api_reference::render(&k3s_crds),
+        )?,
         page(
             root.join("docs/command-line.md"),
             &command_reference::render(crate::Cli::command()),
         )?,
     ]);
-    for crd in &crds {
+    for crd in crds.iter().chain(&k3s_crds) {
         let path = root.join(format!("crds/{}.yaml", crd.spec.names.plural));
         files.insert(
             path,
