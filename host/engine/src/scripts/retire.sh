@@ -1,6 +1,12 @@
 # Stops the unit $1 unless $2 says it was active, and disables it unless $3 says it was enabled.
-[ "$(systemctl show -p LoadState --value -- "$1")" != not-found ] || exit 0
-[ "$2" = true ] || systemctl -q stop -- "$1" || exit
-[ "$3" = true ] || systemctl -q --no-reload disable -- "$1" || exit
+# Its file may be gone though systemd still has it loaded, as after a reset that was cut short.
+state=$(systemctl show -p ActiveState --value -- "$1") || exit
+case $2:$state in
+  true:* | *:inactive | *:failed) ;;
+  *) systemctl -q stop -- "$1" || exit ;;
+esac
+if [ "$3" != true ] && systemctl -q is-enabled -- "$1" 2>/dev/null; then
+  systemctl -q --no-reload disable -- "$1" || exit
+fi
 systemctl -q reset-failed -- "$1" 2>/dev/null
 exit 0
