@@ -183,6 +183,10 @@ fn claim(cx: &Context, estate: &Estate) -> Claim {
         owner: machine.map(ResourceExt::name_any).unwrap_or_default(),
         cluster: cluster.into(),
         token: keyway_engine::Claim::new_token(),
+        auth: kk_cluster
+            .map(|found| found.spec.nodes.auth.without_credentials())
+            .unwrap_or_default(),
+        contacted: true,
         // Nothing tells how far CAPKK came with it, so it never runs again.
         bootstrap_started: true,
         adopted: true,
