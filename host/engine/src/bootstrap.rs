@@ -118,6 +118,7 @@ impl Bootstrap<'_> {
                     after: None,
                     backup,
                     sensitive: true,
+                    plugin: None,
                 }]);
             } else if found.state == ABSENT {
                 machine.ledger.extend([Entry::Folder { path: real }]);

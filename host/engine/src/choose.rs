@@ -83,8 +83,7 @@ impl Chooser<'_> {
             reason: "PluginInvalid",
             ..error.into()
         })?;
-        let mut secrets = self.job.lineup.secrets.clone();
-        secrets.extend(options.secrets);
+        let secrets = self.job.lineup.secrets_for(name);
         let record = MemberRecord {
             name: name.into(),
             label: name.into(),

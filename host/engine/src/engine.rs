@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::choose::Chooser;
 use crate::machine::Machine;
-use crate::provision::{Goal, Provisioning};
 use crate::run::Run;
+use crate::visit::{Goal, Visit};
 use crate::{Event, Failure, Fault, Front, Job, Outcome, Outlook, ResetJob, Step, reset, resolve};
 
 /// The pause before each new try after a cut. Together they outlast a reboot.
@@ -30,7 +30,7 @@ pub struct Engine {
 #[derive(Clone, Copy)]
 enum Task<'a> {
     Inspect(&'a str, &'a Target),
-    Provision(&'a Job, Goal),
+    Visit(&'a Job, Goal),
     Reset(&'a ResetJob),
 }
 
@@ -58,7 +58,7 @@ impl Engine {
         front: Arc<dyn Front>,
         cancel: CancellationToken,
     ) -> Result<Outcome, Failure> {
-        self.perform(Task::Provision(job, Goal::Check), front, cancel)
+        self.perform(Task::Visit(job, Goal::Check), front, cancel)
             .await
     }
 
@@ -69,7 +69,7 @@ impl Engine {
         front: Arc<dyn Front>,
         cancel: CancellationToken,
     ) -> Result<Outcome, Failure> {
-        self.perform(Task::Provision(job, Goal::Plan), front, cancel)
+        self.perform(Task::Visit(job, Goal::Plan), front, cancel)
             .await
     }
 
@@ -80,7 +80,43 @@ impl Engine {
         front: Arc<dyn Front>,
         cancel: CancellationToken,
     ) -> Result<Outcome, Failure> {
-        self.perform(Task::Provision(job, Goal::Apply), front, cancel)
+        self.perform(Task::Visit(job, Goal::Apply), front, cancel)
+            .await
+    }
+
+    /// Moves a running node to the job's request, with the plugins that their names mean now.
+    /// It is safe to run again from any point.
+    pub async fn upgrade(
+        &self,
+        job: &Job,
+        front: Arc<dyn Front>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, Failure> {
+        self.perform(Task::Visit(job, Goal::Upgrade), front, cancel)
+            .await
+    }
+
+    /// Gives a running node the job's registry and proxy settings and its secrets. All else stays
+    /// as installed, and no pod is restarted. It is safe to run again from any point.
+    pub async fn reconfigure(
+        &self,
+        job: &Job,
+        front: Arc<dyn Front>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, Failure> {
+        self.perform(Task::Visit(job, Goal::Reconfigure), front, cancel)
+            .await
+    }
+
+    /// Gives a ledger to a running node that Keyway did not install, and leaves the node as it is.
+    /// It is safe to run again from any point.
+    pub async fn adopt(
+        &self,
+        job: &Job,
+        front: Arc<dyn Front>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, Failure> {
+        self.perform(Task::Visit(job, Goal::Adopt), front, cancel)
             .await
     }
 
@@ -144,7 +180,7 @@ impl Engine {
     ) -> Result<Outcome, Failure> {
         let (host, target) = match task {
             Task::Inspect(host, target) => (host, target),
-            Task::Provision(job, _) => (job.request.host.name.as_str(), &job.target),
+            Task::Visit(job, _) => (job.request.host.name.as_str(), &job.target),
             Task::Reset(job) => (job.host.as_str(), &job.target),
         };
         let run = Run::new(host, front, cancel);
@@ -221,10 +257,10 @@ impl Engine {
                 run.front.inspected(&machine.facts).await;
                 Ok(machine.progress().bootstrapped)
             }
-            Task::Provision(job, goal) => {
-                let provisioning = Provisioning::begin(self, run, job, shell, goal).await?;
+            Task::Visit(job, goal) => {
+                let visit = Visit::begin(self, run, job, shell, goal).await?;
                 connected();
-                provisioning.reach(goal).await
+                visit.reach(goal).await
             }
             Task::Reset(job) => {
                 let (mut machine, locked) = Machine::lock_and_look(shell).await?;

@@ -12,9 +12,13 @@ pub enum Step {
     Connect,
     Resolve,
     Check,
+    /// The caller moves the node's work elsewhere, before an upgrade.
+    Drain,
     /// A plugin's changes, with the name that the plugin goes by.
     Plugin(Role, String),
     Bootstrap,
+    /// The caller's own look at the node, after an upgrade.
+    Verify,
     Reset,
 }
 
@@ -27,6 +31,8 @@ impl fmt::Display for Step {
             Self::Plugin(Role::Step, name) => write!(f, "extra ({name})"),
             Self::Plugin(role, name) => write!(f, "{role} ({name})"),
             Self::Bootstrap => f.write_str("bootstrap"),
+            Self::Drain => f.write_str("drain"),
+            Self::Verify => f.write_str("verify"),
             Self::Reset => f.write_str("reset"),
         }
     }

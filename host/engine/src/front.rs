@@ -34,12 +34,19 @@ pub trait Front: KeyRecorder {
     }
 
     /// Called once the checks have passed and the machine has its ledger, before any plugin
-    /// changes it. `versions` holds the version of each artifact, by id.
+    /// changes it, and again when an upgrade or a reconfiguration is complete. `versions` holds
+    /// the version of each artifact that the job installs, by id.
     async fn pinned(
         &self,
         _pins: &Pins,
         _versions: &BTreeMap<String, String>,
     ) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Awaited once an upgrade has passed its checks and has its files on the machine, before
+    /// the first change to the node: the place to drain it. It comes again after a cut.
+    async fn disrupting(&self) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A machine to check, plan or provision.
+/// A machine to make a node of, or a node to adopt or change.
 #[derive(Clone)]
 pub struct Job {
     pub target: Target,
@@ -96,6 +96,16 @@ pub struct Lineup {
     pub options: BTreeMap<String, PluginOptions>,
     /// Secrets for any plugin that declares them and is not denied them.
     pub secrets: BTreeMap<String, SecretString>,
+}
+
+impl Lineup {
+    /// The secrets that a plugin may ask for.
+    pub(crate) fn secrets_for(&self, plugin: &str) -> BTreeMap<String, SecretString> {
+        let own = self.options.get(plugin).map(|options| &options.secrets);
+        let all = self.secrets.iter().chain(own.into_iter().flatten());
+        all.map(|(name, secret)| (name.clone(), secret.clone()))
+            .collect()
+    }
 }
 
 /// One use of a plugin whose role is `step`.

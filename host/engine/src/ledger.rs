@@ -3,7 +3,7 @@
 //! It is JSON lines: a header, then entries that are only ever appended. An entry is on disk
 //! before the change that it describes, so an entry may describe a change that never happened.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use keyway_ssh::Command;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,8 @@ pub enum Entry {
         after: Option<String>,
         backup: Option<String>,
         sensitive: bool,
+        /// None for the bootstrap data.
+        plugin: Option<String>,
     },
     /// A folder that did not exist.
     Folder {
@@ -65,6 +67,8 @@ pub enum Entry {
     },
     /// The bootstrap script is in place and may have started.
     Bootstrap,
+    /// Something else installed the node.
+    Adopted,
     /// The plugins' own resets have run, and the entries are being undone.
     Unwinding,
     /// The `Undo` entry at this position has run.
@@ -110,9 +114,11 @@ impl Entry {
             Self::Unit { name, .. } => name,
             Self::Undo { key, .. } | Self::Done { key, .. } => key,
             Self::Began { plugin } => plugin,
-            Self::Installation { .. } | Self::Bootstrap | Self::Unwinding | Self::Undone { .. } => {
-                ""
-            }
+            Self::Installation { .. }
+            | Self::Bootstrap
+            | Self::Adopted
+            | Self::Unwinding
+            | Self::Undone { .. } => "",
         }
     }
 }
@@ -153,7 +159,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Takes a claim, and gives the command that does so on the machine.
+    /// Takes a claim, and gives the command that puts it on the machine, with the entries so far.
     pub fn open(&mut self, claim: &Claim) -> Command {
         self.claim = Some(claim.clone());
         let header = Header {
@@ -161,7 +167,7 @@ impl Ledger {
             claim: claim.clone(),
         };
         Command {
-            stdin: line(&header),
+            stdin: [line(&header), appendix(&self.entries)].concat(),
             ..script::sh(script::OPEN_LEDGER, [STATE, CACHE, LEDGER])
         }
     }
@@ -210,6 +216,39 @@ impl Ledger {
     pub fn placed(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         self.entries.iter().filter_map(|entry| match entry {
             Entry::Path { path, after, .. } => Some((path.as_str(), after.as_deref())),
+            _ => None,
+        })
+    }
+
+    /// The hashes of the files that we have placed.
+    pub fn hashes(&self) -> HashSet<String> {
+        let hashes = self
+            .placed()
+            .filter_map(|(_, state)| state?.strip_prefix("file:"));
+        hashes.map(String::from).collect()
+    }
+
+    /// The paths that a plugin was the last to change.
+    pub fn files_of(&self, label: &str) -> Vec<String> {
+        let mut last = BTreeMap::new();
+        for entry in &self.entries {
+            if let Entry::Path { path, plugin, .. } = entry {
+                last.insert(path, plugin.as_deref());
+            }
+        }
+        last.retain(|_, plugin| *plugin == Some(label));
+        last.into_keys().cloned().collect()
+    }
+
+    /// If a path's `state` is our own work: what was there before that, and its backup.
+    pub fn original(&self, path: &str, state: &str) -> Option<(String, Option<String>)> {
+        self.about(path).find_map(|entry| match entry {
+            Entry::Path {
+                before,
+                after: Some(after),
+                backup,
+                ..
+            } if after == state => Some((before.clone(), backup.clone())),
             _ => None,
         })
     }

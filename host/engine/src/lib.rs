@@ -1,7 +1,9 @@
 //! Takes one machine through its steps. It knows no Kubernetes object and no distribution.
 //!
-//! `provision.rs` holds the order of the steps, and `broker/` the gate that plugins pass.
+//! `provision.rs` holds the order of the steps for a new node, `maintain.rs` for a running one,
+//! and `broker/` the gate that plugins pass.
 
+mod adopt;
 mod bootstrap;
 mod broker;
 mod choose;
@@ -14,6 +16,7 @@ mod front;
 mod job;
 mod ledger;
 mod machine;
+mod maintain;
 mod member;
 mod provision;
 mod reset;
@@ -21,6 +24,7 @@ mod resolve;
 mod run;
 mod script;
 mod site_mirror;
+mod visit;
 
 pub use engine::Engine;
 pub use event::{Audit, Event, Outcome, Step, Verdict};

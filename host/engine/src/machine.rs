@@ -92,9 +92,12 @@ impl Machine {
     }
 
     pub fn progress(&self) -> Progress {
+        let adopted = self.ledger.has(&Entry::Adopted);
         Progress {
             claimed: self.ledger.claim.is_some(),
-            bootstrapped: self.ledger.has(&Entry::Bootstrap),
+            bootstrapped: adopted || self.ledger.has(&Entry::Bootstrap),
+            adopted,
+            ..Progress::default()
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct Installation {
     pub retired: Vec<MemberRecord>,
     pub exports: BTreeMap<String, Value>,
     pub image_archives: Vec<String>,
+    /// While an upgrade is under way: the last installation that was complete.
+    pub upgrading_from: Option<Box<Self>>,
 }
 
 impl Member {
@@ -88,6 +90,25 @@ impl Installation {
         }
     }
 
+    /// The last installation that was complete.
+    pub fn settled(self) -> Self {
+        match self.upgrading_from {
+            Some(earlier) => *earlier,
+            None => self,
+        }
+    }
+
+    pub fn ensure_settled(&self) -> Result<(), Fault> {
+        if self.upgrading_from.is_none() {
+            return Ok(());
+        }
+        Err(Fault::new(
+            "UpgradeUnfinished",
+            "an upgrade of this node was begun and not finished",
+            "run the upgrade again",
+        ))
+    }
+
     pub fn parse(record: &str) -> Result<Self, Fault> {
         serde_json::from_str(record)
             .map_err(|_| ledger::damaged("its list of plugins cannot be read"))
@@ -114,6 +135,7 @@ impl Installation {
             facts: facts.clone(),
             progress,
             round: 0,
+            own_files: Vec::new(),
             lacks_repository: self
                 .members
                 .iter()

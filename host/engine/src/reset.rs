@@ -67,7 +67,7 @@ async fn reset_plugins(
         .rev()
     {
         // What a plugin never began on is the user's, however like its work it looks.
-        if !progress.bootstrapped && !record.has_begun(ledger) {
+        if (!progress.bootstrapped || progress.adopted) && !record.has_begun(ledger) {
             continue;
         }
         let MemberRecord { name, digest, .. } = record;
@@ -94,7 +94,7 @@ async fn reset_plugins(
         });
         let context = installation.context(record, facts, progress);
         Broker::new(run, &member, Some(shell))
-            .change(Mode::Reset, &context, ledger, None)
+            .change(Mode::Reset, &context, None, ledger, None)
             .await
             .map_err(|fault| {
                 fault.or_if_plugin(

@@ -50,9 +50,8 @@ pub async fn resolve(
             .iter()
             .map(|(member, _)| member.record.clone())
             .collect(),
-        retired: Vec::new(),
-        exports: BTreeMap::new(),
         image_archives: archives.iter().map(|archive| archive.id.clone()).collect(),
+        ..Installation::default()
     };
     for role in ORDER {
         for (member, resolution) in &mut members {

@@ -12,7 +12,7 @@ pub const RUNS: [&str; 2] = [IMPORT, LABEL];
 
 /// Imports the archives, then pins the images, as kubelet could not pull them again.
 pub fn import(cx: &Cx, machine: &dyn Machine, version: &Version, out: &mut Changes) -> Result<()> {
-    if cx.image_archives.is_empty() {
+    if cx.image_archives.is_empty() || cx.is_reconfiguring() {
         return Ok(());
     }
     if cx.round == 0 {

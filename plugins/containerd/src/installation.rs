@@ -36,8 +36,34 @@ pub fn drop_in() -> String {
     format!("{DROP_INS}/keyway.conf")
 }
 
+/// Refuses to replace programs of ours by those of an earlier release line.
+pub fn ensure_no_way_back(cx: &Cx, machine: &dyn Machine) -> Result<()> {
+    if !cx.manages(PROGRAM) {
+        return Ok(());
+    }
+    let [answer] = machine.query([Command::new(VERSION)])?;
+    let wanted = downloads::version(cx)?;
+    match Version::find(&answer.stdout) {
+        Some(found) if !wanted.at_least(found.major, found.minor) => Err(too_old(
+            &found,
+            &wanted,
+            "name that version or a later one, or replace the Machine",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn too_old(found: &Version, wanted: &Version, remedy: &str) -> Problem {
+    Problem::new(
+        format!("the machine has containerd {found}, whose data the older {wanted} may not read"),
+        remedy,
+    )
+}
+
 impl Installation {
-    pub fn find(cx: &Cx, machine: &dyn Machine) -> Result<Self> {
+    /// A running node, which has a `previous` context, keeps the machine's own programs until
+    /// another version is named.
+    pub fn find(cx: &Cx, previous: Option<&Cx>, machine: &dyn Machine) -> Result<Self> {
         let wanted = downloads::version(cx)?;
         if cx.manages(UNIT) {
             return Ok(Self {
@@ -67,21 +93,19 @@ impl Installation {
                 "repair or remove it",
             )
         })?;
-        let named = cx
-            .named_version(
-                "containerd",
-                cx.request.container_manager.version.as_deref(),
-            )
-            .is_some();
+        let named = runtime::names_anew(cx, previous, "containerd", |manager| &manager.version);
+        if named && !wanted.at_least(found.major, found.minor) {
+            let remedy = "leave the version out to use the machine's own, or remove that one";
+            return Err(too_old(&found, &wanted, remedy));
+        }
         if named && wanted.numbers() < found.numbers() {
-            return Err(Problem::new(
-                format!(
-                    "the machine has containerd {found}, whose data the older {wanted} may not read"
-                ),
-                "leave the version out to use the machine's own, or remove that one",
+            machine.log(&format!(
+                "keeping the machine's containerd {found}, a later patch of {wanted}"
             ));
         }
-        if !found.at_least(1, 6) || (named && wanted.numbers() > found.numbers()) {
+        if (!found.at_least(1, 6) && !cx.is_reconfiguring())
+            || (named && wanted.numbers() > found.numbers())
+        {
             return Ok(Self {
                 origin: Origin::Overlaid,
                 version: wanted,

@@ -106,26 +106,54 @@ impl Plugin for Containerd {
 
     fn check(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         if !cx.progress.claimed {
-            Installation::find(cx, machine)?;
+            Installation::find(cx, None, machine)?;
         }
         Ok(Vec::new())
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-        let installation = Installation::find(cx, machine)?;
-        out.reserve(&STATE);
-        installation.apply(out);
-        config::write(cx, machine, &installation, out)?;
-        runtime::configure_proxy(cx, machine, out, DROP_INS, "/etc/containerd/proxy.env")?;
-        // containerd reads the registries' files at each pull, so they cause no restart.
-        let restart_on = out.files();
-        registries::write(cx, machine, out)?;
-        out.start(SERVICE, restart_on);
-        runtime::install_crictl(out, SOCKET);
-        images::import(cx, machine, &installation.version, out)
+        converge(cx, None, machine, out)
+    }
+
+    fn upgrade(cx: &Cx, previous: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        if runtime::stays_as_adopted(cx, previous, machine)? {
+            return Ok(());
+        }
+        installation::ensure_no_way_back(cx, machine)?;
+        converge(cx, Some(previous), machine, out)
+    }
+
+    fn reconfigure(cx: &Cx, previous: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        converge(cx, Some(previous), machine, out)
+    }
+
+    /// It may serve more than Kubernetes, so it stays the machine's own.
+    fn adopt(_cx: &Cx, _machine: &dyn Machine, _out: &mut Changes) -> Result<()> {
+        Ok(())
     }
 
     fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         reset::reset(cx, machine, out)
     }
+}
+
+/// Containers outlive a restart of the service, so the same changes suit a running node.
+fn converge(
+    cx: &Cx,
+    previous: Option<&Cx>,
+    machine: &dyn Machine,
+    out: &mut Changes,
+) -> Result<()> {
+    let installation = Installation::find(cx, previous, machine)?;
+    out.reserve(&STATE);
+    installation.apply(out);
+    config::write(cx, machine, &installation, out)?;
+    runtime::configure_proxy(cx, machine, out, DROP_INS, "/etc/containerd/proxy.env")?;
+    // containerd reads the registries' files at each pull, so they cause no restart.
+    let restart_on = out.files();
+    registries::write(cx, machine, out)?;
+    out.remove_stale(cx, registries::FOLDER);
+    out.start(SERVICE, restart_on);
+    runtime::install_crictl(cx, previous, out, SOCKET);
+    images::import(cx, machine, &installation.version, out)
 }

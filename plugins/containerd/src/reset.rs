@@ -12,7 +12,7 @@ const SHIM_SOCKETS: &str = "/run/containerd/s";
 
 pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     let ours = cx.manages(installation::UNIT);
-    if !ours && !cx.manages(&installation::drop_in()) {
+    if !ours && !cx.manages(&installation::drop_in()) && !cx.progress.adopted {
         return Ok(());
     }
     let [namespaces, shims] = machine

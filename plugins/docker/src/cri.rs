@@ -15,7 +15,19 @@ pub const STATE: [&str; 3] = [
     "/var/lib/cri-dockerd",
 ];
 
-pub fn apply(cx: &Cx, out: &mut Changes) {
+pub fn apply(cx: &Cx, previous: Option<&Cx>, out: &mut Changes) {
+    let asked_anew = runtime::names_anew(cx, previous, "cri-dockerd", |manager| {
+        &manager.cri_dockerd_version
+    });
+    // An adopted node keeps the one that it came with, which suits its Docker.
+    let keeps = cx.progress.adopted && !cx.manages(UNIT) && !asked_anew;
+    if !keeps && !cx.is_reconfiguring() {
+        install(cx, out);
+    }
+    runtime::install_crictl(cx, previous, out, SOCKET);
+}
+
+fn install(cx: &Cx, out: &mut Changes) {
     let mut arguments = strings(&[
         "--container-runtime-endpoint",
         SOCKET,
@@ -45,5 +57,4 @@ pub fn apply(cx: &Cx, out: &mut Changes) {
     out.write_unit(UNIT, &unit);
     out.install_programs("cri-dockerd", &downloads::CRI_DOCKERD, "/usr/local/bin");
     out.start(SERVICE, strings(&PATHS));
-    runtime::install_crictl(out, SOCKET);
 }

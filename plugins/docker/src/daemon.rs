@@ -8,11 +8,12 @@ use crate::{Cx, downloads, reset};
 pub const SERVICE: &str = "docker.service";
 pub const UNIT: &str = "/etc/systemd/system/docker.service";
 const DROP_INS: &str = "/etc/systemd/system/docker.service.d";
-const CONFIG: &str = "/etc/docker/daemon.json";
+pub const CONFIG: &str = "/etc/docker/daemon.json";
+const CERTIFICATES: &str = "/etc/docker/certs.d";
 const PROGRAM: &str = "/usr/local/bin/dockerd";
 /// Off the PATH, where Docker's containerd and runc would hide the machine's own.
 const HELPER_FOLDER: &str = "/usr/local/libexec/keyway-docker";
-const PROBE: &str = "dockerd --version";
+pub const PROBE: &str = "dockerd --version";
 const DRIVER: &str = "docker info --format {{.CgroupDriver}}";
 
 pub const QUERIES: [&str; 2] = [PROBE, DRIVER];
@@ -33,7 +34,12 @@ pub const STATE: [&str; 6] = [
     "/var/lib/docker",
 ];
 
-pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+pub fn apply(
+    cx: &Cx,
+    previous: Option<&Cx>,
+    machine: &dyn Machine,
+    out: &mut Changes,
+) -> Result<()> {
     let found = if cx.manages(UNIT) {
         None
     } else {
@@ -42,15 +48,16 @@ pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     };
     match found {
         None => install(cx, machine, out)?,
-        Some(driver) => adjust(cx, machine, driver.text(), out)?,
+        Some(driver) => adjust(cx, previous, machine, driver.text(), out)?,
     }
     runtime::configure_proxy(cx, machine, out, DROP_INS, "/etc/docker/proxy.env")?;
     let mut restart_on = out.files();
     restart_on.retain(|path| path != reset::LEFTOVERS.record);
     if let Some(private) = RegistryAddress::private(&cx.request.registry)? {
-        let folder = format!("/etc/docker/certs.d/{}", private.host);
+        let folder = format!("{CERTIFICATES}/{}", private.host);
         runtime::write_certificates(&cx.request.registry, machine, out, &folder)?;
     }
+    out.remove_stale(cx, CERTIFICATES);
     out.start(SERVICE, restart_on);
     Ok(())
 }
@@ -67,26 +74,52 @@ fn install(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     );
     out.install_programs("docker", &downloads::PROGRAMS, "/usr/local/bin");
     out.install_programs("docker", &downloads::HELPERS, HELPER_FOLDER);
-    let logs =
-        json!({ "log-driver": "json-file", "log-opts": { "max-size": "10m", "max-file": "5" } });
-    out.write(CONFIG, format!("{:#}\n", configured(cx, logs, None)?));
+    let base = json!({
+        "live-restore": true,
+        "log-driver": "json-file",
+        "log-opts": { "max-size": "10m", "max-file": "5" },
+    });
+    out.write(CONFIG, format!("{:#}\n", configured(cx, base, None)?));
     Ok(())
 }
 
-/// A restart stops the user's containers, so the machine's dockerd gets only what it lacks.
-fn adjust(cx: &Cx, machine: &dyn Machine, driver: Option<&str>, out: &mut Changes) -> Result<()> {
+/// What the machine's daemon.json holds now.
+pub fn own_config(machine: &dyn Machine) -> Result<Value> {
     let [text] = machine.read([CONFIG])?;
     let text = text.filter(|text| !text.trim().is_empty());
     let own = serde_json::from_str::<Value>(text.as_deref().unwrap_or("{}"))
         .ok()
         .filter(Value::is_object);
-    let own = own.ok_or_else(|| {
+    own.ok_or_else(|| {
         Problem::new(
             format!("{CONFIG} is not a JSON object"),
             "correct or remove it",
         )
-    })?;
-    let config = configured(cx, own.clone(), driver)?;
+    })
+}
+
+/// A restart stops the user's containers, so the machine's dockerd gets only what it lacks.
+fn adjust(
+    cx: &Cx,
+    previous: Option<&Cx>,
+    machine: &dyn Machine,
+    driver: Option<&str>,
+    out: &mut Changes,
+) -> Result<()> {
+    let own = own_config(machine)?;
+    let mut config = own.clone();
+    if let Some(previous) = previous {
+        let lists = registry_settings(previous)?.into_iter();
+        for ((key, old), (_, new)) in lists.zip(registry_settings(cx)?) {
+            let is_stale = |item: &Value| {
+                old.iter().any(|old| item == old) && new.iter().all(|new| item != new)
+            };
+            if let Some(Value::Array(list)) = config.get_mut(key) {
+                list.retain(|item| !is_stale(item));
+            }
+        }
+    }
+    let config = configured(cx, config, driver)?;
     if config != own || cx.manages(CONFIG) {
         // The user's settings may hold a proxy's login.
         out.write_secret(CONFIG, format!("{config:#}\n"));

@@ -13,6 +13,11 @@ pub const RUNS: [&str; 2] = [LOAD, PULL];
 pub const PATHS: [&str; 2] = [KUBELET_FOLDER, IMAGE_FOLDER];
 
 pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+    let logged_in = write_login(cx, machine, out)?;
+    out.remove_stale(cx, KUBELET_FOLDER);
+    if cx.is_reconfiguring() {
+        return Ok(());
+    }
     for path in runtime::place_image_archives(cx, out) {
         out.run_watching(
             &format!("load {path}"),
@@ -20,12 +25,31 @@ pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
             vec![path],
         );
     }
+    // kubeadm sends no login with its pulls.
+    if logged_in.is_some() && cx.image_archives.is_empty() {
+        let images = cx.exports.images.iter();
+        for image in images.filter(|image| image.split('/').next() == logged_in) {
+            out.run(
+                &format!("pull {image}"),
+                Command::new(PULL).arg(image).timeout(1800),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Gives the host of the private registry, if there is a login for it.
+fn write_login<'a>(
+    cx: &'a Cx,
+    machine: &dyn Machine,
+    out: &mut Changes,
+) -> Result<Option<&'a str>> {
     let Some(private) = RegistryAddress::private(&cx.request.registry)? else {
-        return Ok(());
+        return Ok(None);
     };
     let secret = machine.registry_secret()?;
     let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
-        return Ok(());
+        return Ok(None);
     };
     let logins =
         json!({ "auths": { private.host: { "username": username, "password": secret.password } } });
@@ -34,19 +58,5 @@ pub fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         &format!("{KUBELET_FOLDER}/config.json"),
         format!("{logins:#}\n"),
     );
-    // kubeadm sends no login with its pulls.
-    if cx.image_archives.is_empty() {
-        for image in cx
-            .exports
-            .images
-            .iter()
-            .filter(|image| image.split('/').next() == Some(private.host))
-        {
-            out.run(
-                &format!("pull {image}"),
-                Command::new(PULL).arg(image).timeout(1800),
-            );
-        }
-    }
-    Ok(())
+    Ok(Some(private.host))
 }

@@ -5,6 +5,7 @@ mod daemon;
 mod downloads;
 mod images;
 mod reset;
+mod running;
 #[cfg(test)]
 mod tests;
 
@@ -31,7 +32,11 @@ impl Plugin for Docker {
     type Settings = Settings;
 
     fn describe() -> Description {
-        let runs = [&images::RUNS[..], &network::programs(), &[reset::REMOVE]];
+        let runs = [
+            &images::RUNS[..],
+            &network::programs(),
+            &[reset::REMOVE, running::RELOAD],
+        ];
         let paths = [
             &daemon::PATHS[..],
             &daemon::STATE,
@@ -44,7 +49,12 @@ impl Plugin for Docker {
         Description {
             capabilities: Capabilities {
                 query: strings(
-                    &[&daemon::QUERIES[..], &network::queries(), &[reset::LIST]].concat(),
+                    &[
+                        &daemon::QUERIES[..],
+                        &network::queries(),
+                        &[reset::LIST, running::LIVE_RESTORE],
+                    ]
+                    .concat(),
                 ),
                 run: strings(&runs.concat()),
                 write: strings(&paths.concat()),
@@ -103,15 +113,45 @@ impl Plugin for Docker {
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-        daemon::apply(cx, machine, out)?;
-        images::apply(cx, machine, out)?;
-        if !cx.settings.without_cri {
-            cri::apply(cx, out);
+        converge(cx, None, machine, out)
+    }
+
+    fn upgrade(cx: &Cx, previous: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        if runtime::stays_as_adopted(cx, previous, machine)? {
+            return Ok(());
         }
+        running::ensure_upgradable(cx, previous, machine)?;
+        converge(cx, Some(previous), machine, out)
+    }
+
+    fn reconfigure(cx: &Cx, previous: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        converge(cx, Some(previous), machine, out)
+    }
+
+    /// It may serve more than Kubernetes, so it stays the machine's own.
+    fn adopt(_cx: &Cx, _machine: &dyn Machine, _out: &mut Changes) -> Result<()> {
         Ok(())
     }
 
     fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         reset::reset(cx, machine, out)
     }
+}
+
+/// `previous` is the context that a running node comes from.
+fn converge(
+    cx: &Cx,
+    previous: Option<&Cx>,
+    machine: &dyn Machine,
+    out: &mut Changes,
+) -> Result<()> {
+    if previous.is_some() && !running::containers_outlive_a_restart(cx, machine, out)? {
+        return Ok(());
+    }
+    daemon::apply(cx, previous, machine, out)?;
+    images::apply(cx, machine, out)?;
+    if !cx.settings.without_cri {
+        cri::apply(cx, previous, out);
+    }
+    Ok(())
 }

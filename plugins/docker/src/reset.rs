@@ -19,10 +19,10 @@ pub const LEFTOVERS: Leftovers = Leftovers {
 pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     if cx.round > 0 {
         let [before] = machine.read([LEFTOVERS.record])?;
-        return before.map_or(Ok(()), |before| LEFTOVERS.clear(machine, &before, &[], out));
+        return before.map_or(Ok(()), |before| LEFTOVERS.clear(machine, &before, out));
     }
     let ours = cx.manages(daemon::UNIT);
-    if !ours && !cx.manages(cri::UNIT) {
+    if !ours && !cx.manages(cri::UNIT) && !cx.progress.adopted {
         return Ok(());
     }
     // A dockerd that was there before keeps all but the containers of Kubernetes.

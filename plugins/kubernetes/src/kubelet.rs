@@ -1,6 +1,6 @@
 //! kubelet's service, which kubeadm starts.
 
-use keyway_sdk::{Changes, UnitFile};
+use keyway_sdk::{Changes, UnitFile, strings};
 
 use crate::Cx;
 
@@ -10,8 +10,11 @@ pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// It has the name of the drop-in in kubeadm's own packages, and so hides that one.
 const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf";
-pub const PATHS: [&str; 2] = [UNIT, DROP_IN];
-const PROGRAM: &str = "/usr/local/bin/kubelet";
+/// It would come after ours, and replace the whole command line.
+pub const CAPKK_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/kubelet.conf";
+pub const PATHS: [&str; 3] = [UNIT, DROP_IN, CAPKK_DROP_IN];
+pub const PROGRAM: &str = "/usr/local/bin/kubelet";
+pub const COMMAND_LINE: &str = "systemctl show --property=ExecStart kubelet.service";
 
 pub fn apply(cx: &Cx, out: &mut Changes) {
     let mut unit = UnitFile::new("Unit")
@@ -39,7 +42,8 @@ pub fn apply(cx: &Cx, out: &mut Changes) {
         // These come last, so that kubeletExtraArgs can add a second address.
         .with_variables(&["KUBELET_KUBEADM_ARGS", "KUBELET_EXTRA_ARGS"]);
     out.write_unit(DROP_IN, &drop_in);
-    out.enable(SERVICE);
+    out.remove(CAPKK_DROP_IN);
+    out.enable_watching(SERVICE, strings(&[PROGRAM, UNIT, DROP_IN]));
 }
 
 fn arguments(cx: &Cx) -> Vec<String> {

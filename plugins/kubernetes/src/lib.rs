@@ -1,18 +1,23 @@
 //! The `distribution` plugin for Kubernetes as kubeadm sets it up.
 
 mod address;
+mod adopt;
 mod check;
+mod cluster;
 mod kubelet;
+mod manifests;
 mod network;
 mod offline;
 mod release;
 mod reset;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
+use keyway_sdk::network::NodeLeftovers;
 use keyway_sdk::{
     Capabilities, Changes, Context, Description, Exports, Machine, Package, Plugin, Port, Problem,
-    Resolution, Result, Role, description, json, runtime, strings,
+    Resolution, Result, Role, description, json, node, runtime, strings,
 };
 use serde::Deserialize;
 
@@ -21,37 +26,15 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("kubelet", "/usr/local/bin/kubelet"),
     ("kubectl", "/usr/local/bin/kubectl"),
 ];
-/// What kubeadm, kubelet and the usual network plugins make. A folder that holds something of
-/// the user's is left alone, so its parts that would harm the next cluster are named too.
-const STATE: [&str; 28] = [
-    "/etc/cni",
-    "/etc/cni/net.d",
-    "/etc/cni/net.d/05-cilium.conflist",
-    "/etc/cni/net.d/10-calico.conflist",
-    "/etc/cni/net.d/10-flannel.conflist",
-    "/etc/cni/net.d/calico-kubeconfig",
+/// What kubeadm makes, beside [`node::STATE`].
+const STATE: [&str; 7] = [
     "/etc/kubernetes",
     "/etc/kubernetes/manifests",
     "/etc/kubernetes/pki",
-    "/opt/cni",
-    "/run/calico",
-    "/run/cilium",
-    "/run/flannel",
     "/run/kubeadm",
-    "/run/kubernetes",
-    "/run/nodeagent",
-    "/usr/libexec/kubernetes",
-    "/var/lib/calico",
-    "/var/lib/cni",
-    "/var/lib/cni/flannel",
-    "/var/lib/cni/networks/cbr0",
     "/var/lib/dockershim",
     "/var/lib/etcd",
-    "/var/lib/kubelet",
-    "/var/log/calico",
-    "/var/log/containers",
     "/var/log/kubernetes",
-    "/var/log/pods",
 ];
 
 struct Kubernetes;
@@ -63,6 +46,8 @@ struct Settings {
     image_repository: Option<String>,
     cgroup_driver: Option<String>,
     skip_checks: Vec<String>,
+    patches: Option<String>,
+    ignore_preflight_errors: Vec<String>,
 }
 
 type Cx = Context<Settings>;
@@ -76,21 +61,35 @@ impl Plugin for Kubernetes {
             capabilities: Capabilities {
                 query: strings(
                     &[
-                        &check::QUERIES[..],
-                        &network::QUERIES,
+                        &node::QUERIES[..],
+                        &cluster::QUERIES,
+                        &upgrade::QUERIES,
                         &offline::QUERIES,
-                        &keyway_sdk::network::queries(),
-                        &[reset::PROBE],
+                        &NodeLeftovers::queries(),
+                        &[
+                            check::EXISTS,
+                            reset::PROBE,
+                            adopt::READ_LINK,
+                            kubelet::COMMAND_LINE,
+                        ],
                     ]
                     .concat(),
                 ),
-                run: strings(&[&reset::RUNS[..], &keyway_sdk::network::programs()].concat()),
+                run: strings(
+                    &[
+                        &reset::RUNS[..],
+                        &[upgrade::RUN],
+                        &NodeLeftovers::programs(),
+                    ]
+                    .concat(),
+                ),
                 write: strings(
                     &[
-                        &STATE[..],
+                        &state()[..],
+                        &adopt::LINKS,
                         &programs,
                         &kubelet::PATHS,
-                        &[network::LEFTOVERS.record],
+                        &[network::LEFTOVERS.record, adopt::SCRIPTS],
                     ]
                     .concat(),
                 ),
@@ -120,6 +119,15 @@ impl Plugin for Kubernetes {
                         "type": "array",
                         "items": { "enum": ["cpu", "memory", "cgroups", "ports", "etcd", "images"] },
                     },
+                    "patches": {
+                        "description": "The folder of kubeadm's patches on the machine, for an upgrade. By default /etc/kubernetes/patches, if it exists.",
+                        "type": "string",
+                    },
+                    "ignorePreflightErrors": {
+                        "description": "Preflight checks of `kubeadm upgrade` whose failure is only a warning.",
+                        "type": "array",
+                        "items": { "type": "string" },
+                    },
                 },
             })),
             ..description!("kubernetes", Role::Distribution)
@@ -127,10 +135,7 @@ impl Plugin for Kubernetes {
     }
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
-        let mut packages = vec![
-            Package::named("iptables"),
-            Package::named("iproute2").with("rpm", "iproute"),
-        ];
+        let mut packages = node::packages();
         if !cx.kubernetes()?.at_least(1, 32) {
             packages.push(Package::named("conntrack").with("rpm", "conntrack-tools"));
         }
@@ -180,23 +185,45 @@ impl Plugin for Kubernetes {
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-        if offline::is_due(cx) {
+        if offline::applies(cx) && !cx.progress.bootstrapped {
             if cx.round > 0 {
                 return offline::confirm_images(cx, machine);
             }
             out.again();
         }
         network::LEFTOVERS.record(cx, machine, out)?;
-        out.reserve(&STATE);
-        for (id, path) in PROGRAMS {
-            out.install(id, path, 0o755);
-        }
-        out.unpack(release::CNI, "/opt/cni/bin");
-        kubelet::apply(cx, out);
+        install(cx, out);
         Ok(())
+    }
+
+    fn upgrade(cx: &Cx, _previous: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        upgrade::upgrade(cx, machine, out)
+    }
+
+    /// Registries and proxies are the runtime's business.
+    fn reconfigure(_: &Cx, _: &Cx, _: &dyn Machine, _: &mut Changes) -> Result<()> {
+        Ok(())
+    }
+
+    fn adopt(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+        adopt::adopt(cx, machine, out)
     }
 
     fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
         reset::reset(cx, machine, out)
     }
+}
+
+/// All that kubeadm, kubelet and the network plugins make.
+fn state() -> Vec<&'static str> {
+    [&STATE[..], &node::STATE].concat()
+}
+
+fn install(cx: &Cx, out: &mut Changes) {
+    out.reserve(&state());
+    for (id, path) in PROGRAMS {
+        out.install(id, path, 0o755);
+    }
+    out.unpack(release::CNI, "/opt/cni/bin");
+    kubelet::apply(cx, out);
 }

@@ -10,8 +10,8 @@ const PRESENT: &str = "/usr/local/bin/crictl images --output json";
 pub const QUERIES: [&str; 2] = [WANTED, PRESENT];
 
 /// Whether there is something to confirm once kubeadm is installed.
-pub fn is_due(cx: &Cx) -> bool {
-    !cx.image_archives.is_empty() && !cx.progress.bootstrapped && !check::skips(cx, "images")
+pub fn applies(cx: &Cx) -> bool {
+    !cx.image_archives.is_empty() && !check::skips(cx, "images")
 }
 
 pub fn confirm_images(cx: &Cx, machine: &dyn Machine) -> Result<()> {

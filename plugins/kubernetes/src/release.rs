@@ -1,7 +1,7 @@
 //! The files and images of a Kubernetes release.
 
-use keyway_sdk::runtime::{CN_MIRROR, RegistryAddress};
-use keyway_sdk::{Artifact, Download, Result};
+use keyway_sdk::runtime::CN_MIRROR;
+use keyway_sdk::{Artifact, Download, Result, node};
 
 use crate::{Cx, PROGRAMS};
 
@@ -120,19 +120,5 @@ pub fn repository(cx: &Cx) -> Result<String> {
     if let Some(repository) = &cx.settings.image_repository {
         return Ok(repository.trim_end_matches('/').into());
     }
-    let Some(private) = RegistryAddress::private(&cx.request.registry)? else {
-        return Ok(PUBLIC_REPOSITORY.into());
-    };
-    let namespace = cx
-        .request
-        .registry
-        .namespace_override
-        .as_deref()
-        .unwrap_or_default();
-    let parts = [private.host, private.path, namespace.trim_matches('/')];
-    Ok(parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("/"))
+    Ok(node::private_repository(cx)?.unwrap_or_else(|| PUBLIC_REPOSITORY.into()))
 }

@@ -146,6 +146,9 @@ fn reset_runs_kubeadm_only_where_it_is_and_asks_no_server() {
         ["systemctl stop kubepods.slice"]
     );
     trial.machine.answer("/usr/local/bin/kubeadm version", "");
+    let spares_etcd = &trial.reset().unwrap().commands()[0];
+    assert!(spares_etcd.ends_with("--skip-phases=remove-etcd-member"));
+    trial.machine.file("/etc/kubernetes/manifests/etcd.yaml", "");
     assert_eq!(
         trial.reset().unwrap().commands()[0],
         "/usr/local/bin/kubeadm reset --force --kubeconfig /nonexistent --cri-socket=unix:///run/cri-dockerd.sock"
@@ -170,8 +173,8 @@ fn reset_clears_the_clusters_network_and_nothing_of_the_users() {
     assert_eq!(
         outcome.commands(),
         [
+            "ip address flush dev eth0 to 10.0.0.100/32",
             "iptables-nft-restore --noflush --wait",
-            "ip address delete 10.0.0.100/32 dev eth0",
             "ip link delete dev cni0",
             "ip link delete dev cali12",
             "ip netns delete cni-pod",

@@ -24,6 +24,8 @@ pub struct Context {
     pub lacks_repository: bool,
     /// How often this call has been repeated because the plugin said `again`. At first zero.
     pub round: u32,
+    /// The files and links that this plugin was the last to place or remove, by their real paths.
+    pub own_files: Vec<String>,
 }
 
 /// How far Keyway had come with this machine when it connected.
@@ -32,8 +34,28 @@ pub struct Context {
 pub struct Progress {
     /// The machine has our ledger, so it has passed the checks once.
     pub claimed: bool,
-    /// The bootstrap data has been started.
+    /// The bootstrap data has been started, or the node has been adopted.
     pub bootstrapped: bool,
+    /// Something else installed the node, and Keyway has taken it over.
+    pub adopted: bool,
+    /// What Keyway has come for this time.
+    pub task: Task,
+}
+
+/// Tells apart the calls that share an export.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Task {
+    /// `apply` names what of a running node is to go at reset, and changes nothing.
+    Adopt,
+    /// `upgrade` moves a running node to other versions.
+    Upgrade,
+    /// `upgrade` changes only the registry, the proxy and the secrets, and restarts no pod.
+    Reconfigure,
+    /// Making a node, or undoing that.
+    #[default]
+    #[serde(other)]
+    Install,
 }
 
 /// What Keyway saw on the machine when it connected.

@@ -8,7 +8,7 @@ mod grants;
 mod request;
 mod resolution;
 
-pub use context::{Context, Facts, Progress};
+pub use context::{Context, Facts, Progress, Task};
 pub use description::{Capabilities, Description, Role};
 pub use grants::{is_launcher, is_within, normal_path};
 pub use request::{

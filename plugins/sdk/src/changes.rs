@@ -1,6 +1,8 @@
 //! The state that a machine should reach.
 
-use crate::{Command, UnitFile};
+use keyway_model::is_within;
+
+use crate::{Command, Context, UnitFile};
 
 /// One item of [`Changes`]. The methods there say what each means.
 #[derive(Clone, PartialEq, Eq)]
@@ -144,6 +146,16 @@ impl Changes {
         self.push(Change::Remove { path: path.into() });
     }
 
+    /// Removes the files below a folder that this plugin placed earlier, and has not listed so far.
+    pub fn remove_stale<S>(&mut self, cx: &Context<S>, folder: &str) {
+        let wanted = self.files();
+        for path in &cx.own_files {
+            if is_within(path, folder) && !wanted.contains(path) {
+                self.remove(path);
+            }
+        }
+    }
+
     /// Claims paths that some program will fill. Reset removes each unless it held something.
     pub fn reserve(&mut self, paths: &[&str]) {
         for &path in paths {
@@ -163,11 +175,16 @@ impl Changes {
 
     /// Enables a unit without starting it.
     pub fn enable(&mut self, unit: &str) {
+        self.enable_watching(unit, Vec::new());
+    }
+
+    /// Enables a unit without starting it. If it runs, it restarts when one of the files has changed.
+    pub fn enable_watching(&mut self, unit: &str, restart_on: Vec<String>) {
         self.push(Change::Unit {
             name: unit.into(),
             enabled: Some(true),
             running: None,
-            restart_on: Vec::new(),
+            restart_on,
         });
     }
 

@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use keyway_model::Task;
+
 use crate::{Change, Changes, Command, Context, Machine, Output, Plugin, Problem, Result};
 use bindings::keyway::plugin::host;
 
@@ -41,12 +43,24 @@ impl<P: Plugin> bindings::Guest for Entry<P> {
 
     fn apply(context: String, out: &host::Changes) -> Answer<()> {
         let cx = enter::<P>(&context)?;
-        send(out, &|changes| P::apply(&cx, &Live, changes))
+        send(out, &|changes| match cx.progress.task {
+            Task::Adopt => P::adopt(&cx, &Live, changes),
+            _ => P::apply(&cx, &Live, changes),
+        })
     }
 
     fn upgrade(context: String, previous: String, out: &host::Changes) -> Answer<()> {
-        let (cx, previous) = (enter::<P>(&context)?, enter::<P>(&previous)?);
-        send(out, &|changes| P::upgrade(&cx, &previous, &Live, changes))
+        let cx = enter::<P>(&context)?;
+        // An earlier release of the plugin may have had settings that this one cannot read.
+        let previous = enter::<P>(&previous).or_else(|_| {
+            let mut raw = parse(&previous)?;
+            raw.settings.take();
+            Context::try_from(raw)
+        })?;
+        send(out, &|changes| match cx.progress.task {
+            Task::Reconfigure => P::reconfigure(&cx, &previous, &Live, changes),
+            _ => P::upgrade(&cx, &previous, &Live, changes),
+        })
     }
 
     fn reset(context: String, out: &host::Changes) -> Answer<()> {
@@ -69,13 +83,16 @@ fn log_panics() {
 
 fn enter<P: Plugin>(context: &str) -> Result<Context<P::Settings>> {
     log_panics();
-    let raw: keyway_model::Context = serde_json::from_str(context).map_err(|error| {
+    parse(context)?.try_into()
+}
+
+fn parse(context: &str) -> Result<keyway_model::Context> {
+    serde_json::from_str(context).map_err(|error| {
         Problem::new(
             format!("the plugin cannot read its context: {error}"),
             "build the plugin against the SDK of this Keyway",
         )
-    })?;
-    raw.try_into()
+    })
 }
 
 fn send(out: &host::Changes, decide: &dyn Fn(&mut Changes) -> Result<()>) -> Answer<()> {

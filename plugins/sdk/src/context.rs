@@ -1,6 +1,6 @@
 //! What a plugin is told in each call.
 
-use keyway_model::{Facts, Progress, Request};
+use keyway_model::{Facts, Progress, Request, Task};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -22,6 +22,8 @@ pub struct Context<S> {
     pub lacks_repository: bool,
     /// How often this call has been repeated because of [`crate::Changes::again`].
     pub round: u32,
+    /// The files and links that this plugin was the last to place or remove.
+    pub own_files: Vec<String>,
 }
 
 impl<S: DeserializeOwned + Default> TryFrom<keyway_model::Context> for Context<S> {
@@ -55,6 +57,7 @@ impl<S: DeserializeOwned + Default> TryFrom<keyway_model::Context> for Context<S
             image_archives: raw.image_archives,
             lacks_repository: raw.lacks_repository,
             round: raw.round,
+            own_files: raw.own_files,
         })
     }
 }
@@ -87,6 +90,11 @@ impl<S> Context<S> {
             .managed_paths
             .iter()
             .any(|managed| managed == path)
+    }
+
+    /// Whether only the registry, the proxy and the secrets are to change.
+    pub fn is_reconfiguring(&self) -> bool {
+        self.progress.task == Task::Reconfigure
     }
 
     /// A value of os-release, or the empty string.

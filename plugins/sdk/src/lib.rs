@@ -15,6 +15,7 @@ mod exports;
 mod machine;
 mod merge;
 pub mod network;
+pub mod node;
 pub mod package_lock;
 pub mod packages;
 mod problem;
@@ -59,18 +60,47 @@ pub trait Plugin {
     /// The state that the machine should reach.
     fn apply(cx: &Context<Self::Settings>, machine: &dyn Machine, out: &mut Changes) -> Result<()>;
 
-    /// Moves a running node on from the context that it was installed with.
+    /// Moves a running node on from the context that it was installed with. By default that is
+    /// `apply`, but a runtime or a distribution refuses.
+    ///
+    /// The first round is also asked before the node is drained, and then nothing is done: refuse
+    /// there. A [`Problem::retry`] is asked again for five minutes. An earlier try may have
+    /// stopped at any point, so believe the machine rather than `previous`.
     fn upgrade(
-        _cx: &Context<Self::Settings>,
+        cx: &Context<Self::Settings>,
         _previous: &Context<Self::Settings>,
+        machine: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()> {
+        match Self::describe().role {
+            Role::Runtime | Role::Distribution => Err(cannot::<Self>("upgrade")),
+            Role::Os | Role::Repository | Role::Step => Self::apply(cx, machine, out),
+        }
+    }
+
+    /// Gives a running node another registry, proxy or secret, and restarts no pod. Keyway leaves
+    /// out the artifacts. By default it is `apply`, but an OS or repository plugin does nothing.
+    fn reconfigure(
+        cx: &Context<Self::Settings>,
+        _previous: &Context<Self::Settings>,
+        machine: &dyn Machine,
+        out: &mut Changes,
+    ) -> Result<()> {
+        match Self::describe().role {
+            Role::Os | Role::Repository => Ok(()),
+            Role::Runtime | Role::Distribution | Role::Step => Self::apply(cx, machine, out),
+        }
+    }
+
+    /// For a runtime or a distribution: takes over a node that something else installed. Nothing
+    /// is changed now. At reset, each path given to `reserve` or `remove` goes with all in it,
+    /// and each unit given to `stop` is stopped. A distribution that names nothing finds no node.
+    fn adopt(
+        _cx: &Context<Self::Settings>,
         _machine: &dyn Machine,
         _out: &mut Changes,
     ) -> Result<()> {
-        let name = Self::describe().name;
-        Err(Problem::new(
-            format!("the plugin {name} cannot upgrade a running node"),
-            "replace the Machine instead",
-        ))
+        Err(cannot::<Self>("adopt"))
     }
 
     /// Clears away what the ledger cannot know of. The install may have stopped at any point.
@@ -81,6 +111,14 @@ pub trait Plugin {
     ) -> Result<()> {
         Ok(())
     }
+}
+
+fn cannot<P: Plugin + ?Sized>(verb: &str) -> Problem {
+    let name = P::describe().name;
+    Problem::new(
+        format!("the plugin {name} cannot {verb} a running node"),
+        "replace the Machine instead",
+    )
 }
 
 /// The settings of a plugin that takes none.

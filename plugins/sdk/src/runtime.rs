@@ -1,6 +1,6 @@
 //! What every runtime plugin does, whatever the runtime.
 
-use keyway_model::Registry;
+use keyway_model::{ContainerManager, Registry};
 
 use crate::{Artifact, Changes, Context, Download, Machine, Problem, Result, UnitFile, json};
 
@@ -32,11 +32,54 @@ pub fn crictl<S>(cx: &Context<S>) -> Result<Artifact> {
     .build())
 }
 
-/// Places crictl and points it at the runtime.
-pub fn install_crictl(out: &mut Changes, socket: &str) {
+/// Places crictl and points it at the runtime. An adopted node keeps the one that it came with,
+/// until another version than that in `previous` is asked for.
+pub fn install_crictl<S>(
+    cx: &Context<S>,
+    previous: Option<&Context<S>>,
+    out: &mut Changes,
+    socket: &str,
+) {
+    let [program, _] = CRICTL_PATHS;
+    let asked_anew = names_anew(cx, previous, "crictl", |manager| &manager.crictl_version);
+    if cx.is_reconfiguring() || (cx.progress.adopted && !cx.manages(program) && !asked_anew) {
+        return;
+    }
     out.install_programs("crictl", &["crictl"], "/usr/local/bin");
     let config = json!({ "runtime-endpoint": socket, "image-endpoint": socket, "timeout": 10 });
     out.write("/etc/crictl.yaml", format!("{config:#}\n"));
+}
+
+/// Whether the operator names a version of a component, and another than in `previous`.
+pub fn names_anew<S>(
+    cx: &Context<S>,
+    previous: Option<&Context<S>>,
+    id: &str,
+    field: fn(&ContainerManager) -> &Option<String>,
+) -> bool {
+    let named = |cx: &Context<S>| {
+        let named = cx.named_version(id, field(&cx.request.container_manager).as_deref());
+        named.map(|version| version.trim_start_matches('v').to_owned())
+    };
+    named(cx).is_some_and(|version| previous.and_then(named) != Some(version))
+}
+
+/// Whether the runtime of an adopted node is as it was found, and no setting asks for a change.
+/// Needs the secret `registry`.
+pub fn stays_as_adopted<S>(
+    cx: &Context<S>,
+    previous: &Context<S>,
+    machine: &dyn Machine,
+) -> Result<bool> {
+    // Nothing tells what a secret was before, so any secret counts as a change.
+    let secret = machine.registry_secret()?;
+    Ok(cx.progress.adopted
+        && cx.own_files.is_empty()
+        && cx.image_archives.is_empty()
+        && cx.request.registry == previous.request.registry
+        && cx.request.container_manager == previous.request.container_manager
+        && cx.request.proxy.is_none()
+        && secret.username.or(secret.certificate).is_none())
 }
 
 /// Refuses a request for any CRI socket but `socket`, the only one at which kubeadm looks for
@@ -94,8 +137,10 @@ pub fn configure_proxy<S>(
 ) -> Result<()> {
     let drop_in = format!("{drop_ins}/keyway-proxy.conf");
     let Some(proxy) = &cx.request.proxy else {
-        if cx.manages(&drop_in) {
-            out.remove(&drop_in);
+        for path in [&drop_in, environment_file] {
+            if cx.manages(path) {
+                out.remove(path);
+            }
         }
         return Ok(());
     };

@@ -7,7 +7,7 @@ mod scripted;
 
 use std::marker::PhantomData;
 
-use keyway_model::{Capabilities, Facts, Host, Request};
+use keyway_model::{Capabilities, Facts, Host, Request, Task};
 
 pub use outcome::Outcome;
 pub use scripted::ScriptedMachine;
@@ -91,18 +91,33 @@ impl<P: Plugin> Trial<P> {
 
     /// Calls `apply` once. After `again`, raise `context.round` and call it once more.
     pub fn apply(&self) -> Result<Outcome> {
-        self.changes(P::apply)
+        self.changes_for(Task::Install, P::apply)
     }
 
     /// Calls `reset` once.
     pub fn reset(&self) -> Result<Outcome> {
-        self.changes(P::reset)
+        self.changes_for(Task::Install, P::reset)
     }
 
     /// Calls `upgrade` once.
     pub fn upgrade(&self, previous: keyway_model::Context) -> Result<Outcome> {
         let previous = previous.try_into()?;
-        self.changes(|cx, machine, out| P::upgrade(cx, &previous, machine, out))
+        self.changes_for(Task::Upgrade, |cx, machine, out| {
+            P::upgrade(cx, &previous, machine, out)
+        })
+    }
+
+    /// Calls `reconfigure` once. The outcome has the artifacts too, which Keyway leaves out.
+    pub fn reconfigure(&self, previous: keyway_model::Context) -> Result<Outcome> {
+        let previous = previous.try_into()?;
+        self.changes_for(Task::Reconfigure, |cx, machine, out| {
+            P::reconfigure(cx, &previous, machine, out)
+        })
+    }
+
+    /// Calls `adopt`.
+    pub fn adopt(&self) -> Result<Outcome> {
+        self.changes_for(Task::Adopt, P::adopt)
     }
 
     /// Gives the machine and its ledger the files of an outcome, as if Keyway had made them.
@@ -112,6 +127,11 @@ impl<P: Plugin> Trial<P> {
             .facts
             .managed_paths
             .extend(outcome.changes.files());
+        for path in outcome.changes.files() {
+            if !self.context.own_files.contains(&path) {
+                self.context.own_files.push(path);
+            }
+        }
         for change in outcome.changes.as_slice() {
             if let Change::Write { path, content, .. } = change {
                 self.machine.file(path, content);
@@ -123,13 +143,16 @@ impl<P: Plugin> Trial<P> {
         self.context.clone().try_into()
     }
 
-    fn changes(
+    fn changes_for(
         &self,
+        task: Task,
         call: impl Fn(&Context<P::Settings>, &dyn Machine, &mut Changes) -> Result<()>,
     ) -> Result<Outcome> {
         let artifacts = self.resolve()?.artifacts;
         let mut changes = Changes::default();
-        call(&self.typed()?, &self.machine, &mut changes)?;
+        let mut cx = self.typed()?;
+        cx.progress.task = task;
+        call(&cx, &self.machine, &mut changes)?;
         for change in changes.as_slice() {
             let line = outcome::summary(change);
             assert!(

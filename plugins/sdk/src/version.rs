@@ -57,6 +57,25 @@ impl Version {
         (self.major, self.minor, self.patch)
     }
 
+    /// Refuses to take a node of Kubernetes `installed` back, or on by more than one minor version.
+    pub fn ensure_may_follow(&self, installed: &Self) -> Result<()> {
+        let (from, to) = (installed.tag(), self.tag());
+        if self.numbers() < installed.numbers() {
+            return Err(Problem::new(
+                format!("the node has Kubernetes {from}, and cannot go back to {to}"),
+                format!("ask for {from} or later, or replace the Machine"),
+            ));
+        }
+        let (major, next) = (installed.major, installed.minor.saturating_add(1));
+        if (self.major, self.minor) > (major, next) {
+            return Err(Problem::new(
+                format!("the node has Kubernetes {from}, and {to} would skip a minor version"),
+                format!("upgrade to v{major}.{next} first"),
+            ));
+        }
+        Ok(())
+    }
+
     /// With a leading `v`.
     pub fn tag(&self) -> String {
         format!("v{self}")

@@ -1,10 +1,12 @@
 //! The one gate between a plugin and its machine: policy, audit, redaction, dry run and the ledger.
 
+mod adoption;
 mod carry_out;
 mod diff;
 mod plan;
 mod policy;
 mod queries;
+mod rounds;
 mod secrets;
 pub mod survey;
 mod want;
@@ -13,20 +15,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use keyway_model::{Context, Resolution};
-use keyway_sandbox::{Changes, Command, Host, Stop};
+use keyway_sandbox::{Command, Host, Stop};
 use keyway_ssh::Shell;
 use tokio::sync::OnceCell;
 
 pub use self::plan::{Mode, missing_folders, new_backup};
 use self::policy::Policy;
 use self::secrets::Revealed;
-use crate::delivery::Delivery;
-use crate::ledger::Ledger;
 use crate::member::Member;
 use crate::run::Run;
 use crate::{Audit, Event, Fault, Verdict, script};
 
-const MOST_ROUNDS: u32 = 9;
 const MOST_ARTIFACTS: usize = 64;
 const SHOWN_CHARACTERS: usize = 2000;
 
@@ -89,66 +88,6 @@ impl Broker {
             .into_iter()
             .map(|problem| self.redacted(problem.into()))
             .collect())
-    }
-
-    /// Asks the plugin for its changes, and shows or makes them, until it has no more.
-    pub async fn change(
-        self: &Arc<Self>,
-        mode: Mode,
-        context: &Context,
-        ledger: &mut Ledger,
-        delivery: Option<&Delivery>,
-    ) -> Result<(), Fault> {
-        let plugin = &self.member.plugin;
-        for round in 0..MOST_ROUNDS {
-            let context = &Context {
-                round,
-                ..context.clone()
-            };
-            let Changes { list, again } = self.answer(match mode {
-                Mode::Plan | Mode::Apply => plugin.apply(context, self.host()).await,
-                Mode::Reset => plugin.reset(context, self.host()).await,
-            })?;
-            let actions = self
-                .actions(mode, list, ledger, delivery)
-                .await
-                .map_err(|fault| self.redacted(fault))?;
-            match mode {
-                Mode::Plan => self.show(actions).await?,
-                Mode::Apply | Mode::Reset => self.carry_out(actions, delivery).await?,
-            }
-            if again && mode == Mode::Plan {
-                self.run
-                    .note("more changes follow, which depend on how these turn out");
-            }
-            if !again || mode == Mode::Plan {
-                return Ok(());
-            }
-        }
-        Err(self.policy.denied(
-            "be called again",
-            &format!("and the limit is {MOST_ROUNDS} rounds"),
-        ))
-    }
-
-    /// What must be done, of all that the plugin wants.
-    async fn actions(
-        &self,
-        mode: Mode,
-        changes: Vec<keyway_sandbox::Change>,
-        ledger: &mut Ledger,
-        delivery: Option<&Delivery>,
-    ) -> Result<Vec<plan::Action>, Fault> {
-        if changes.is_empty() {
-            return Ok(Vec::new());
-        }
-        let wants = self.admit(changes, delivery).await?;
-        let (survey, anchored) = tokio::try_join!(
-            want::survey_for(self.shell()?, &wants),
-            self.anchored_policy()
-        )?;
-        self.admit_real_paths(&wants, &survey, anchored)?;
-        plan::Planner::new(mode, &self.member.record.label, survey, ledger).plan(wants)
     }
 
     fn host(self: &Arc<Self>) -> Arc<dyn Host> {

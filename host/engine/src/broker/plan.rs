@@ -9,6 +9,7 @@ use keyway_model::is_within;
 use keyway_ssh::Command;
 
 use super::diff::Preview;
+use super::policy::split;
 use super::survey::{ABSENT, EMPTY_FOLDER, Found, LastLink, Survey};
 use super::want::{Content, Kind, Want};
 use crate::ledger::{Entry, Ledger};
@@ -126,7 +127,9 @@ impl<'a> Planner<'a> {
         }
         found.ensure_replaceable()?;
 
-        let backup = new_backup(&found).filter(|_| self.mode != Mode::Reset);
+        // Our own work needs no backup, so old programs and passwords do not pile up.
+        let original = self.ledger.original(&found.real, &found.state);
+        let backup = new_backup(&found).filter(|_| self.mode != Mode::Reset && original.is_none());
         let (real, saved, octal) = (
             found.real.as_str(),
             backup.as_deref().unwrap_or_default(),
@@ -152,15 +155,21 @@ impl<'a> Planner<'a> {
                 place("copy", &delivery::cached_path(action.blob.insert(blob)))
             }
             Content::Link(target) => place("link", &target),
-            Content::Nothing => place("nothing", ""),
+            Content::Nothing => {
+                let path = split(real).0.into();
+                let ours = self.ledger.has(&Entry::Folder { path });
+                place("nothing", if ours { "and-folder" } else { "" })
+            }
         };
         action.record = missing_folders(&found, self.ledger);
+        let (before, backup) = original.unwrap_or((found.state, backup));
         action.record.push(Entry::Path {
             path: found.real,
-            before: found.state,
+            before,
             after: Some(after),
             backup,
             sensitive,
+            plugin: Some(self.label.into()),
         });
         self.push(action.by(command));
         Ok(())

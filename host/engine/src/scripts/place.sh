@@ -15,7 +15,11 @@ if [ -n "$backup" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then
 fi
 case $kind in
   backup) exit ;;
-  nothing) exec rm -f -- "$path" ;;
+  nothing)
+    rm -f -- "$path"
+    # A folder that we made goes with its last file, as some programs read a meaning into it.
+    [ "$source" != and-folder ] || rmdir -- "$folder" 2>/dev/null || :
+    exit ;;
 esac
 set -- "$path"
 missing=${path%/*}

@@ -84,6 +84,12 @@ impl Front for HostFront {
             .collect()
     }
 
+    async fn disrupting(&self) -> Result<(), Fault> {
+        let note = "the command line does not drain a node: its pods stay on it";
+        self.event(Event::Note(note.into()));
+        Ok(())
+    }
+
     fn has_bootstrap_data_at_hand(&self) -> bool {
         true
     }

@@ -31,6 +31,12 @@ pub enum Command {
     Plan(Options),
     /// Prepare each machine, then run the bootstrap data if there is any.
     Apply(Options),
+    /// Move each node to the Kubernetes and runtime versions asked for: one host at a time, control
+    /// planes first, stopping at the first failure. It does not drain them.
+    Upgrade(Options),
+    /// Give each node the registry and proxy settings of the file: one host at a time, stopping at
+    /// the first failure. It restarts no pod.
+    Reconfigure(Options),
     /// Undo all that Keyway did to each machine.
     Reset {
         #[command(flatten)]
@@ -40,7 +46,7 @@ pub enum Command {
     },
 }
 
-/// What all four commands take.
+/// What all commands take.
 #[derive(clap::Args)]
 pub struct Options {
     /// The hosts to act on [default: all that are not in maintenance]
@@ -85,21 +91,32 @@ pub struct Reset {
     without_plugins: bool,
 }
 
-/// Which of the four commands is running.
+/// Which command is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verb {
     Check,
     Plan,
     Apply,
+    Upgrade,
+    Reconfigure,
     Reset,
 }
 
-/// Runs the command on all chosen hosts at once.
+impl Verb {
+    /// A fault in a change to running nodes must not reach them all.
+    fn takes_turns(self) -> bool {
+        matches!(self, Self::Upgrade | Self::Reconfigure)
+    }
+}
+
+/// Runs the command on all chosen hosts.
 pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let (verb, options, reset) = match command {
         Command::Check(options) => (Verb::Check, options, None),
         Command::Plan(options) => (Verb::Plan, options, None),
         Command::Apply(options) => (Verb::Apply, options, None),
+        Command::Upgrade(options) => (Verb::Upgrade, options, None),
+        Command::Reconfigure(options) => (Verb::Reconfigure, options, None),
         Command::Reset { options, reset } => (Verb::Reset, options, Some(reset)),
     };
     let inventory = options.inventory.read()?;

@@ -1,4 +1,4 @@
-//! One run of a `host` command: a job for each host, all at once.
+//! One run of a `host` command: a job for each host.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -75,7 +75,10 @@ impl Run {
         if let Task::Install(install) = &mut task {
             install.machine.steps.extend(catalog.unlisted_steps());
         }
-        let census = Census::new(&hosts);
+        let census = match verb.takes_turns() {
+            true => Census::new(&BTreeSet::new()),
+            false => Census::new(&hosts),
+        };
         let report = Report::new(options.output, verb, options.verbose, &hosts);
         Ok(Self {
             verb,
@@ -95,11 +98,14 @@ impl Run {
     /// Runs every host's job to its end, and says whether all went well.
     pub async fn all_hosts(self, cancel: CancellationToken) -> bool {
         let run = Arc::new(self);
-        let jobs = run
-            .hosts
-            .iter()
-            .map(|name| run.clone().one_host(name.clone(), cancel.clone()));
-        let mut jobs: JoinSet<bool> = jobs.collect();
+        let mut jobs = JoinSet::new();
+        if run.verb.takes_turns() {
+            jobs.spawn(run.clone().in_turn(cancel.clone()));
+        } else {
+            for name in &run.hosts {
+                jobs.spawn(run.clone().one_host(name.clone(), cancel.clone()));
+            }
+        }
         let (mut all_well, mut told) = (true, false);
         loop {
             tokio::select! {
@@ -113,6 +119,25 @@ impl Run {
                 }
             }
         }
+    }
+
+    /// Control planes first, until one host fails.
+    async fn in_turn(self: Arc<Self>, cancel: CancellationToken) -> bool {
+        let is_control_plane = |name| {
+            let spec = self.inventory.host(name);
+            spec.is_ok_and(|spec| spec.host.has_role(CONTROL_PLANE_ROLE))
+        };
+        let mut hosts = Vec::from_iter(&self.hosts);
+        hosts.sort_by_key(|&name| !is_control_plane(name));
+        let mut hosts = hosts.into_iter();
+        while let Some(name) = hosts.next() {
+            let job = tokio::spawn(self.clone().one_host(name.clone(), cancel.clone()));
+            if !job.await.unwrap_or(false) {
+                hosts.for_each(|name| self.report.skipped(name));
+                return false;
+            }
+        }
+        true
     }
 
     async fn one_host(self: Arc<Self>, name: String, cancel: CancellationToken) -> bool {
@@ -149,6 +174,8 @@ impl Run {
                     .map_err(early)?;
                 match self.verb {
                     Verb::Apply => self.engine.apply(&job, front.clone(), cancel).await,
+                    Verb::Upgrade => self.engine.upgrade(&job, front.clone(), cancel).await,
+                    Verb::Reconfigure => self.engine.reconfigure(&job, front.clone(), cancel).await,
                     Verb::Plan => self.engine.plan(&job, front.clone(), cancel).await,
                     _ => self.engine.check(&job, front.clone(), cancel).await,
                 }

@@ -4,14 +4,14 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::{Cli, component_configs, object, version};
+use keyway_e2e::{Cli, object};
 use keyway_lab::{Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256};
 use serde_json::{Value, json};
 
-use crate::support::{Before, TIMEOUT, alone};
+use crate::support::{Before, TIMEOUT, alone, kubeadm_init};
 
 const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
-const LOGIN: Access = Access::Login {
+pub const LOGIN: Access = Access::Login {
     user: "puller",
     password: PASSWORD,
 };
@@ -116,7 +116,7 @@ fn with_cri_dockerd_a_node_becomes_ready_and_a_reset_leaves_a_clean_host() -> Re
 }
 
 /// Manifests for Docker with these settings, and for a private registry with a login and its own CA.
-fn with_docker<'a>(
+pub fn with_docker<'a>(
     lab: &'a Lab,
     hosts: &[Host],
     registry: &Registry,
@@ -150,23 +150,6 @@ fn publish(
     Ok(())
 }
 
-/// Bootstrap data that names no CRI socket, so kubeadm has to find it.
-fn kubeadm_init(registry: &Registry) -> String {
-    let cluster = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta4",
-        "kind": "ClusterConfiguration",
-        "kubernetesVersion": version(),
-        "imageRepository": registry.address(),
-        "networking": {"podSubnet": "10.244.0.0/16"},
-    });
-    let [proxy, kubelet] = component_configs();
-    let data = json!({
-        "write_files": [{"path": "/run/kubeadm.yaml", "content": format!("{cluster}\n---\n{proxy}\n---\n{kubelet}\n")}],
-        "runcmd": ["kubeadm init --config /run/kubeadm.yaml"],
-    });
-    format!("#cloud-config\n{data}\n")
-}
-
 fn apply_twice(cli: &Cli, arguments: &[&str]) -> Result<()> {
     cli.run("apply", arguments)?;
     let again = cli.run("apply", arguments)?;
@@ -184,7 +167,7 @@ fn assert_refused(host: &Host, image: &str, reason: &str) {
 }
 
 /// A snapshot has neither firewall rules nor processes.
-fn assert_clean(host: &Host, before: &Before) -> Result<()> {
+pub fn assert_clean(host: &Host, before: &Before) -> Result<()> {
     let left = host.sh("(iptables-save; ps -eo comm=; pgrep -afx 'sleep 4242') | grep -Ei 'docker|containerd|kube|etcd|pause|sleep 4242' || true")?;
     assert_eq!(left, "");
     // At its start, dockerd tries a 32-bit program. Where that crashes, the kernel leaves a dump.

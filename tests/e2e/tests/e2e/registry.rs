@@ -16,7 +16,7 @@ const LOGIN: Access = Access::Login {
     user: "puller",
     password: PASSWORD,
 };
-const SANDBOX: &str = r#"{"metadata": {"name": "probe", "namespace": "lab", "uid": "1"},
+pub const SANDBOX: &str = r#"{"metadata": {"name": "probe", "namespace": "lab", "uid": "1"},
     "linux": {"cgroup_parent": "system.slice", "security_context": {"namespace_options": {"network": 2}}}}"#;
 
 #[test]

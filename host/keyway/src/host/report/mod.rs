@@ -99,6 +99,14 @@ impl Report {
         self.warn(&failure.to_string());
     }
 
+    /// Shows that a host's turn never came.
+    pub fn skipped(&self, host: &str) {
+        self.end(host);
+        self.warn(&format!(
+            "host {host} is left as it was, since an earlier one failed"
+        ));
+    }
+
     /// Writes a line to standard error.
     pub fn warn(&self, message: &str) {
         self.above_live_lines(|| terminal::eprint(&format!("keyway: {}", one_line(message))));

@@ -39,6 +39,8 @@ pub fn done(host: &str, verb: Verb, outcome: &Outcome, took: Duration) -> String
         Verb::Plan => format!("{changes} to make"),
         Verb::Apply if outcome.bootstrapped => format!("bootstrapped, {changes}"),
         Verb::Apply => format!("prepared, {changes}"),
+        Verb::Upgrade => format!("upgraded, {changes}"),
+        Verb::Reconfigure => format!("reconfigured, {changes}"),
         Verb::Reset => format!("clean, {changes}"),
     };
     format!("{host}: done in {}: {result}", seconds(took))
