@@ -15,24 +15,36 @@ metadata:
   name: keyway
 rules:
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machines]
+    resources: [clusters, machines, machinedeployments]
     verbs: [list, watch]
+  # After an upgrade by annotation, these are given the version that their nodes now have.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines, machinesets, machinedeployments]
+    verbs: [get, list, patch]
+  - apiGroups: [controlplane.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, patch]
+  # The hooks for in-place updates are registered.
+  - apiGroups: [runtime.cluster.x-k8s.io]
+    resources: [extensionconfigs]
+    verbs: [list, create, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [kkclusters, kkmachines]
+    resources: [kkclusters, kkmachines, kkmachinetemplates]
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kkhosts]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kkinstances]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [kkclusters/status, kkmachines/status, kkhosts/status, kkinstances/status]
     verbs: [patch]
-  # Logins and bootstrap data are read. Only each machine's log is written.
+  # Logins and bootstrap data are read. Logins get a finalizer. Each machine's log, each
+  # cluster's settings key and the hooks' authority are written.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, patch]
   # Plugins are read, and a broken one is annotated.
   - apiGroups: [""]
     resources: [configmaps]

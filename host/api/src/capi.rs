@@ -6,8 +6,8 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::Endpoint;
 use crate::names::CONTROL_PLANE_LABEL;
+use crate::{Endpoint, FailureDomain};
 
 /// Cluster API's own group.
 pub const GROUP: &str = "cluster.x-k8s.io";
@@ -72,6 +72,7 @@ pub struct Reference {
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
     pub control_plane: Option<ControlPlaneStatus>,
+    pub failure_domains: Vec<FailureDomain>,
 }
 
 /// What Cluster API has read from a Cluster's control plane.
@@ -95,6 +96,7 @@ pub struct ClusterInitialization {
 pub struct Machine {
     pub metadata: ObjectMeta,
     pub spec: MachineSpec,
+    pub status: MachineStatus,
 }
 
 impl Machine {
@@ -116,6 +118,23 @@ pub struct MachineSpec {
     pub failure_domain: String,
     pub bootstrap: Bootstrap,
     pub infrastructure_ref: Reference,
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    pub deletion: MachineDeletion,
+}
+
+/// How a Machine's Node is taken out of service.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineDeletion {
+    pub node_drain_timeout_seconds: Option<u32>,
+}
+
+/// What Cluster API reports of a Machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineStatus {
+    pub node_ref: Reference,
 }
 
 /// Where a Machine's bootstrap data is.
@@ -123,6 +142,23 @@ pub struct MachineSpec {
 #[serde(rename_all = "camelCase", default)]
 pub struct Bootstrap {
     pub data_secret_name: Option<String>,
+}
+
+/// A MachineDeployment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineDeployment {
+    pub metadata: ObjectMeta,
+    pub spec: MachineDeploymentSpec,
+}
+
+/// What is wanted of a MachineDeployment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineDeploymentSpec {
+    pub cluster_name: String,
+    /// What its Machines are made from.
+    pub template: Machine,
 }
 
 // kube's derive would insist on a `spec` and make the status optional.
@@ -161,3 +197,4 @@ macro_rules! resource {
 
 resource!(Cluster, "clusters");
 resource!(Machine, "machines");
+resource!(MachineDeployment, "machinedeployments");

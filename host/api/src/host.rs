@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{CONTROL_PLANE_ROLE, WORKER_ROLE};
 use crate::shared::{ADDRESS, HOST_NAME, is_unset};
-use crate::{Auth, rules};
+use crate::{Auth, ContainerManager, rules};
 
 /// A machine that answers SSH.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +56,14 @@ impl Host {
         self.roles.iter().any(|own| own == role)
     }
 
+    /// Whether this is one of the machine's own addresses.
+    pub fn has_address(&self, address: &str) -> bool {
+        !address.is_empty()
+            && [&self.address, &self.internal_address]
+                .iter()
+                .any(|own| *own == address)
+    }
+
     /// A copy that may be written to another object.
     #[must_use]
     pub fn without_credentials(&self) -> Self {
@@ -94,6 +102,7 @@ pub struct InlineHost {
     namespaced,
     category = "cluster-api",
     label("cluster.x-k8s.io/v1beta2", "v1beta1"),
+    label("clusterctl.cluster.x-k8s.io/move", ""),
     derive = "Default",
     derive = "PartialEq",
     doc = "A KKHost is one machine that answers SSH. Its name becomes the Node's name.",
@@ -114,6 +123,12 @@ pub struct InlineHost {
         priority = 1
     ),
     printcolumn(
+        name = "Domain",
+        type_ = "string",
+        json_path = ".spec.failureDomain",
+        priority = 1
+    ),
+    printcolumn(
         name = "Arch",
         type_ = "string",
         json_path = ".status.arch",
@@ -128,10 +143,11 @@ pub struct InlineHost {
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [rules::FIXED_ADDRESSES]))]
 pub struct KKHostSpec {
     #[serde(flatten)]
     pub host: Host,
-    /// Keeps the host from being claimed. A claim that it has is left alone.
+    /// Keeps the host from being claimed. A claim that it has is left alone, and its addresses may change.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub maintenance: bool,
     /// Who holds the host. The controller writes it here, so that it survives a move or a restore.
@@ -140,6 +156,15 @@ pub struct KKHostSpec {
     /// The first-seen keys of the host and its bastion, by `address:port`. The controller writes them.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub seen_keys: BTreeMap<String, String>,
+}
+
+impl KKHostSpec {
+    /// Whether the addresses must stay: at others, a reset would find nothing and call the machine clean.
+    pub fn has_fixed_addresses(&self) -> bool {
+        let mut claim = self.claim.iter();
+        !self.maintenance
+            && claim.any(|claim| claim.state != ClaimState::Released && claim.is_on_machine())
+    }
 }
 
 /// The hold of one KKMachine on a host.
@@ -156,6 +181,12 @@ pub struct Claim {
     pub cluster: String,
     /// A random value, repeated in the ledger on the machine.
     pub token: String,
+    /// The KKCluster's `nodes.auth` without its inline credentials, for a reset after the KKCluster has gone.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub auth: Auth,
+    /// Set before anything is written to the machine. From then on, only a reset ends the claim.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub contacted: bool,
     /// The digests of the plugins that install the node, by name.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub plugins: BTreeMap<String, String>,
@@ -165,9 +196,40 @@ pub struct Claim {
     /// Set before the bootstrap data starts, so that it never runs twice.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub bootstrap_started: bool,
+    /// Whether the node was running before Keyway came, as one that CAPKK made.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub adopted: bool,
+    /// Set from the takeover of such a node until its machine has a ledger. A reset adopts it first.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub unadopted: Option<Unadopted>,
+    /// What the node has been brought to, so that one that is behind is known with no login.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub installed: crate::Installed,
     /// `Claimed` while in use, `Dirty` while a reset is owed, `Released` until the old Machine is gone.
     #[serde(default)]
     pub state: ClaimState,
+}
+
+impl Claim {
+    /// Whether it has come so far that the machine is known to have something of it.
+    pub fn is_on_machine(&self) -> bool {
+        self.adopted || !self.plugins.is_empty()
+    }
+}
+
+/// What an adoption needs to know, even once the Machine has gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unadopted {
+    /// The version of its Machine.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub kubernetes_version: String,
+    /// Whether it is a control plane.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub control_plane: bool,
+    /// The runtime of its KKMachine.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub container_manager: ContainerManager,
 }
 
 /// How far a claim has come.

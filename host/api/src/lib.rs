@@ -12,6 +12,7 @@ pub mod capi;
 mod cluster;
 mod downloads;
 mod host;
+mod installed;
 mod instance;
 mod machine;
 pub mod manifests;
@@ -27,7 +28,10 @@ pub use cluster::{
     KKClusterTemplate, KKClusterTemplateSpec, LoadBalancer, Nodes, Proxy,
 };
 pub use downloads::{Checksum, Component, Override, S3};
-pub use host::{Claim, ClaimState, Host, HostPhase, InlineHost, KKHost, KKHostSpec, KKHostStatus};
+pub use host::{
+    Claim, ClaimState, Host, HostPhase, InlineHost, KKHost, KKHostSpec, KKHostStatus, Unadopted,
+};
+pub use installed::{Installed, NodeChange, NodeVersions};
 pub use instance::{InstanceState, KKInstance, KKInstanceSpec, KKInstanceStatus};
 pub use machine::{
     ContainerManager, KKMachine, KKMachineSpec, KKMachineStatus, KKMachineTemplate,
@@ -48,7 +52,15 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         KKClusterTemplate::crd(),
         KKHost::crd(),
         KKMachine::crd(),
-        KKMachineTemplate::crd(),
+        with_plain_status(KKMachineTemplate::crd()),
         KKInstance::crd(),
     ]
+}
+
+/// Makes the status an ordinary field, which a manifest may set and a move carries along.
+fn with_plain_status(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    for version in &mut crd.spec.versions {
+        version.subresources = None;
+    }
+    crd
 }

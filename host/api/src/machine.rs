@@ -222,7 +222,7 @@ pub struct MachineTemplate {
     pub spec: KKMachineSpec,
 }
 
-/// What the autoscaler needs to scale from zero.
+/// What the autoscaler needs to scale from zero. The controller fills in what the user leaves out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KKMachineTemplateStatus {

@@ -9,6 +9,8 @@ pub const CLUSTER_FINALIZER: &str = "kkcluster.infrastructure.cluster.x-k8s.io";
 pub const MACHINE_FINALIZER: &str = "kkmachine.infrastructure.cluster.x-k8s.io";
 /// Keeps a KKHost while it has a claim.
 pub const HOST_FINALIZER: &str = "kkhost.infrastructure.cluster.x-k8s.io";
+/// Keeps a Secret while a reset needs the login in it.
+pub const LOGIN_FINALIZER: &str = "keyway.cluster.x-k8s.io/login";
 
 /// Label: the Cluster that an object belongs to.
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";

@@ -38,7 +38,23 @@ pub(crate) const FIXED_LOAD_BALANCER: Rule = Rule {
     holds: |_| true,
 };
 
-pub(crate) const ALL: [Rule; 3] = [IP_ADDRESS, ONE_PLUGIN_SOURCE, FIXED_LOAD_BALANCER];
+/// [`crate::KKHostSpec::has_fixed_addresses`], for the API server.
+pub(crate) const FIXED_ADDRESSES: Rule = Rule {
+    rule: "self.?maintenance.orValue(false) || !has(oldSelf.claim) || oldSelf.claim.state == 'Released' || \
+           !(has(oldSelf.claim.plugins) || oldSelf.claim.?adopted.orValue(false)) || \
+           (self.address == oldSelf.address && \
+           has(self.internalAddress) == has(oldSelf.internalAddress) && \
+           (!has(self.internalAddress) || self.internalAddress == oldSelf.internalAddress))",
+    message: "the host is in use, so its addresses cannot change; if the machine has really moved, set maintenance to true",
+    holds: |_| true,
+};
+
+pub(crate) const ALL: [Rule; 4] = [
+    IP_ADDRESS,
+    ONE_PLUGIN_SOURCE,
+    FIXED_LOAD_BALANCER,
+    FIXED_ADDRESSES,
+];
 
 /// Kubernetes refuses IPv4 addresses in IPv6 form.
 fn is_ip(text: &str) -> bool {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use keyway_api::capi::{Cluster, Machine};
+use keyway_api::capi::{Cluster, Machine, MachineDeployment};
 use keyway_api::names::{KK_CLUSTER_NAME_LABEL, PLUGIN_LABEL, WATCH_FILTER_LABEL};
-use keyway_api::{KKCluster, KKHost, KKMachine};
+use keyway_api::{KKCluster, KKHost, KKMachine, KKMachineTemplate};
 use keyway_engine::Engine;
 use kube::runtime::watcher::Config;
 use kube::{Client, Resource};
@@ -25,6 +25,8 @@ pub(crate) struct Context {
     pub queue: Arc<Queue>,
     pub clusters: Cache<Cluster>,
     pub machines: Cache<Machine>,
+    pub deployments: Cache<MachineDeployment>,
+    pub machine_templates: Cache<KKMachineTemplate>,
     pub kk_clusters: Cache<KKCluster>,
     pub kk_machines: Cache<KKMachine>,
     pub hosts: Cache<KKHost>,
@@ -48,6 +50,8 @@ impl Context {
         Self {
             clusters: Cache::new(&client, &queue),
             machines: Cache::new(&client, &queue),
+            deployments: Cache::new(&client, &queue),
+            machine_templates: Cache::new(&client, &queue),
             kk_clusters: Cache::new(&client, &queue),
             kk_machines: Cache::new(&client, &queue),
             hosts: Cache::new(&client, &queue),
@@ -73,6 +77,8 @@ impl Context {
         tokio::join!(
             self.clusters.watch(scope, all()),
             self.machines.watch(scope, all()),
+            self.deployments.watch(scope, all()),
+            self.machine_templates.watch(scope, all()),
             self.kk_clusters.watch(scope, all()),
             self.kk_machines.watch(scope, all()),
             self.hosts.watch(scope, all()),
@@ -92,6 +98,8 @@ impl Context {
         tokio::join!(
             self.clusters.filled(),
             self.machines.filled(),
+            self.deployments.filled(),
+            self.machine_templates.filled(),
             self.kk_clusters.filled(),
             self.kk_machines.filled(),
             self.hosts.filled(),

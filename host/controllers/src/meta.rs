@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
 use keyway_api::capi::{self, Cluster};
 use keyway_api::names::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
@@ -11,6 +11,18 @@ use tokio::time::Instant;
 
 /// On an object that `clusterctl move` deletes because it now lives elsewhere.
 pub(crate) const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+/// On an object that `clusterctl move` has to wait for.
+pub(crate) const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+/// On an object that `clusterctl move` carries although no Cluster owns it.
+pub(crate) const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
+/// The value of those two where Keyway has set them.
+pub(crate) const OURS: &str = "keyway";
+/// On a MachineDeployment that the autoscaler looks after.
+pub(crate) const AUTOSCALED: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+/// On a KKMachine: a copy of its claim.
+pub(crate) const CLAIM_RECEIPT: &str = "keyway.cluster.x-k8s.io/claim";
+/// On a listed KKHost that has outlived its KKCluster, and goes once it is clean.
+pub(crate) const OUTLIVED: &str = "keyway.cluster.x-k8s.io/outlived";
 /// On a KKCluster: the default versions that it started with, by Kubernetes version.
 pub(crate) const DEFAULT_VERSIONS: &str = "keyway.cluster.x-k8s.io/default-versions";
 /// On a KKMachine: why its bootstrap data failed. Unlike a status, it survives a move.
@@ -19,6 +31,10 @@ pub(crate) const BOOTSTRAP_FAILURE: &str = "keyway.cluster.x-k8s.io/bootstrap-fa
 pub(crate) const LISTED_AS: &str = "keyway.cluster.x-k8s.io/listed-as";
 /// On such a KKHost: the names of the labels that came from the list.
 pub(crate) const LISTED_LABELS: &str = "keyway.cluster.x-k8s.io/listed-labels";
+/// On a Machine: the hooks that Cluster API has yet to call for it.
+pub(crate) const PENDING_HOOKS: &str = "runtime.cluster.x-k8s.io/pending-hooks";
+/// On a Machine whose Node is not to be drained.
+pub(crate) const EXCLUDE_DRAINING: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 /// On a ConfigMap: why its plugin cannot be used.
 pub const PLUGIN_ERROR: &str = "keyway.cluster.x-k8s.io/error";
 
@@ -70,15 +86,20 @@ pub(crate) fn set_finalizer(object: &mut impl Resource, finalizer: &str, wanted:
     }
 }
 
-/// Whether two versions of an object differ in their status at most.
+/// Whether two versions of an object differ at most in their status, and in blocking a move.
 pub(crate) fn same_but_status<K: Resource>(one: &K, other: &K) -> bool {
     let (one, other) = (one.meta(), other.meta());
     one.uid == other.uid
         && one.generation == other.generation
         && one.labels == other.labels
-        && one.annotations == other.annotations
+        && lasting_annotations(one).eq(lasting_annotations(other))
         && one.owner_references == other.owner_references
         && one.deletion_timestamp == other.deletion_timestamp
+}
+
+fn lasting_annotations(meta: &ObjectMeta) -> impl Iterator<Item = (&String, &String)> {
+    let all = meta.annotations.iter().flatten();
+    all.filter(|(name, _)| *name != BLOCK_MOVE)
 }
 
 /// When `wait` will have passed since the object's deletion began.
@@ -96,7 +117,7 @@ pub(crate) fn adoption_grace(object: &impl Resource) -> Option<Instant> {
     (end > Instant::now()).then_some(end)
 }
 
-fn after(start: Option<&Time>, wait: Duration) -> Instant {
+pub(crate) fn after(start: Option<&Time>, wait: Duration) -> Instant {
     let passed = start.and_then(|start| Timestamp::now().duration_since(start.0).try_into().ok());
     Instant::now() + wait.saturating_sub(passed.unwrap_or_default())
 }

@@ -135,7 +135,9 @@ impl Report {
             ..Event::default()
         };
         let events = Api::namespaced(client.clone(), &namespace);
-        if let Err(error) = events.create(&PostParams::default(), &event).await {
+        if let Err(error) = events.create(&PostParams::default(), &event).await
+            && !is_terminating(&error)
+        {
             tracing::warn!(kind, namespace, name, %error, "cannot record an Event");
         }
     }
@@ -176,6 +178,15 @@ pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, separator:
             .map(|more| format!("and {more} more")),
     );
     shown.join(separator)
+}
+
+/// Whether the namespace is being deleted, so that nothing can be created in it.
+fn is_terminating(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else {
+        return false;
+    };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }
 
 /// In whole seconds, as the API server keeps it.

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use keyway_api::names::{CLUSTER_NAME_LABEL, WATCH_FILTER_LABEL};
 use keyway_api::{InlineHost, KKCluster, KKHost};
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use keyway_engine::Fault;
+use kube::api::PostParams;
 use kube::{Resource, ResourceExt};
 
 use crate::context::Context;
-use crate::host::{Listing, listed_as};
-use crate::meta::{LISTED_AS, LISTED_LABELS, cluster_name, is_deleting, label};
+use crate::host::{Listing, delete_if_free, listed_as, with_fixed_addresses};
+use crate::meta::{LISTED_AS, LISTED_LABELS, OUTLIVED, cluster_name, label};
 use crate::runtime::{Key, Reader, is_race};
 
 const CREATED_AT_ONCE: usize = 8;
@@ -38,7 +39,10 @@ pub(super) async fn sync(
                 .map(drop),
             // A mistake in the list must not cost a host its first-seen key.
             None if listing.pool.duplicates.contains_key(name) => Ok(()),
-            None => retire(cx, reader, &Key::of(&**host)).await,
+            None => match cx.hosts.get(reader, &Key::of(&**host)) {
+                Some(unlisted) => delete_if_free(cx, &unlisted).await,
+                None => Ok(()),
+            },
         });
     }
     let missing: Vec<_> = listing
@@ -55,8 +59,34 @@ pub(super) async fn sync(
     created.into_iter().fold(result, Result::and)
 }
 
+/// The first entry with new addresses that its KKHost cannot take. Follows all such hosts.
+pub(super) fn readdressed(
+    cx: &Context,
+    reader: &Reader<'_>,
+    listing: &Listing,
+    hosts: &[Arc<KKHost>],
+) -> Option<Fault> {
+    let refused = hosts.iter().filter_map(|host| {
+        let (entry, own) = (listing.entry(host)?, &host.spec.host);
+        if (&entry.host.address, &entry.host.internal_address) == (&own.address, &own.internal_address) {
+            return None;
+        }
+        let host = cx.hosts.get(reader, &Key::of(&**host))?;
+        if !host.spec.has_fixed_addresses() {
+            return None;
+        }
+        Some(Fault::new(
+            "AddressInUse",
+            format!("host {} is in use at {}, so its new addresses in the list are ignored", entry.name, own.address),
+            format!("put the old ones back, or if the machine has really moved set spec.maintenance on KKHost {}", host.name_any()),
+        ))
+    });
+    refused.reduce(|first, _| first)
+}
+
 fn shape(host: &mut KKHost, cluster: &KKCluster, entry: &InlineHost) {
-    host.spec.host = entry.host.without_credentials();
+    host.spec.host = with_fixed_addresses(&entry.host, &host.spec).without_credentials();
+    host.annotations_mut().remove(OUTLIVED);
     host.annotations_mut().insert(
         LISTED_AS.into(),
         format!("{}/{}", cluster.name_any(), entry.name),
@@ -113,26 +143,6 @@ async fn create(cx: &Context, cluster: &KKCluster, entry: &InlineHost) -> kube::
         }
     }
     result
-}
-
-/// Deletes a host that has left the list, once nothing has a claim on it.
-async fn retire(cx: &Context, reader: &Reader<'_>, key: &Key) -> kube::Result<()> {
-    let Some(host) = cx
-        .hosts
-        .get(reader, key)
-        .filter(|host| host.spec.claim.is_none() && !is_deleting(&**host))
-    else {
-        return Ok(());
-    };
-    let unchanged = Preconditions {
-        resource_version: host.resource_version(),
-        uid: host.uid(),
-    };
-    cx.hosts
-        .api(&key.namespace)
-        .delete(&key.name, &DeleteParams::default().preconditions(unchanged))
-        .await
-        .map(drop)
 }
 
 #[cfg(test)]

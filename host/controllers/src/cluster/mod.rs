@@ -1,25 +1,26 @@
 //! KKCluster: its endpoint, failure domains, hosts and plugins.
 
+mod belongings;
+mod delete;
+mod domains;
 mod inline;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use keyway_api::capi::Cluster;
-use keyway_api::names::{CLUSTER_FINALIZER, CONTROL_PLANE_ROLE, MANAGED_BY_ANNOTATION};
-use keyway_api::{ClaimState, FailureDomain, KKCluster, KKClusterStatus, KKHost};
-use keyway_engine::Fault;
-use kube::{Resource, ResourceExt};
-use tokio::time::Instant;
+use keyway_api::names::{CLUSTER_FINALIZER, MANAGED_BY_ANNOTATION};
+use keyway_api::{Endpoint, KKCluster, KKClusterStatus};
+use kube::Resource;
+
+pub(crate) use belongings::{mark_login, reconcile_config_map, reconcile_secret};
 
 use crate::context::Context;
-use crate::host::{Listing, listed_as};
 use crate::meta::{
-    DELETE_FOR_MOVE, adoption_grace, after_deletion, annotation, cluster_name, has_finalizer,
-    is_deleting, is_paused, owner, set_finalizer,
+    DELETE_FOR_MOVE, adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner,
+    set_finalizer,
 };
 use crate::plugins;
-use crate::report::{Mood, READY, Report, set_paused, some_of};
+use crate::report::{Mood, READY, Report, set_paused};
 use crate::runtime::{Group, Key, Next, Reader};
 
 const HOSTS_VALID: &str = "HostsValid";
@@ -31,10 +32,7 @@ pub(crate) async fn reconcile(
     key: &Key,
 ) -> kube::Result<Next> {
     let ours = |cluster: &Arc<KKCluster>| {
-        cx.looks_after(&**cluster)
-            && [MANAGED_BY_ANNOTATION, DELETE_FOR_MOVE]
-                .iter()
-                .all(|name| annotation(&**cluster, name).is_none())
+        cx.looks_after(&**cluster) && annotation(&**cluster, DELETE_FOR_MOVE).is_none()
     };
     let Some(kk_cluster) = cx.kk_clusters.peek(key).filter(ours) else {
         cx.listings.forget(key);
@@ -43,13 +41,30 @@ pub(crate) async fn reconcile(
     };
     let cluster =
         cluster_name(&*kk_cluster).and_then(|name| cx.clusters.get(reader, &key.sibling(name)));
-    if is_paused(&*kk_cluster, cluster.as_deref()) {
+    belongings::mark(cx, &kk_cluster);
+    let paused = is_paused(&*kk_cluster, cluster.as_deref());
+    if annotation(&*kk_cluster, MANAGED_BY_ANNOTATION).is_some() {
+        // The object is another's to write. Its machines are still ours, and need their hosts.
+        if !paused && !is_deleting(&*kk_cluster) && cluster.is_some() {
+            let hosts = cx.hosts.group(reader, &Group::All.beside(key));
+            inline::sync(
+                cx,
+                reader,
+                &kk_cluster,
+                &cx.listings.of(&kk_cluster),
+                &hosts,
+            )
+            .await?;
+        }
+        return Ok(None);
+    }
+    if paused {
         return write_status(cx, &kk_cluster, true, Vec::new(), |_| {})
             .await
             .map(|()| None);
     }
     if is_deleting(&*kk_cluster) {
-        return delete(cx, reader, &kk_cluster).await;
+        return delete::reconcile(cx, reader, &kk_cluster).await;
     }
     match cluster.filter(|_| owner(&*kk_cluster, "Cluster").is_some()) {
         Some(cluster) => provision(cx, reader, &kk_cluster, &cluster).await,
@@ -74,10 +89,15 @@ async fn provision(
     let endpoint = kk_cluster
         .spec
         .endpoint(cluster.spec.cluster_network.api_server_port);
-    let has_endpoint = endpoint.is_some() || !cluster.spec.control_plane_endpoint.host.is_empty();
+    let ready = readiness(
+        &kk_cluster.spec.control_plane_endpoint,
+        endpoint.as_ref(),
+        cluster,
+    );
+    let has_endpoint = ready.mood == Mood::Good;
     let adopt = |object: &mut KKCluster| {
         set_finalizer(object, CLUSTER_FINALIZER, true);
-        if let Some(endpoint) = endpoint {
+        if let Some(endpoint) = endpoint.filter(|_| has_endpoint) {
             object.spec.control_plane_endpoint = endpoint;
         }
     };
@@ -87,20 +107,13 @@ async fn provision(
     let hosts = cx
         .hosts
         .group(reader, &Group::All.beside(&Key::of(&*kk_cluster)));
-    let domains = failure_domains(cx, &listing, &hosts);
-    let ready = if has_endpoint {
-        Report::good("Provisioned")
-    } else {
-        Report::pending(
-            "WaitingForEndpoint",
-            "the cluster has no endpoint. To fix: set spec.controlPlaneLoadBalancer.host",
-        )
-    };
+    let domains = domains::find(cx, reader, (cluster, &kk_cluster), &listing, &hosts);
     let invalid = domains
         .as_ref()
         .err()
         .or(listing.pool.duplicates.values().next())
-        .cloned();
+        .cloned()
+        .or(inline::readdressed(cx, reader, &listing, &hosts));
     let mut reports = vec![
         (READY, ready),
         (
@@ -134,87 +147,32 @@ async fn provision(
     written.and(synced).map(|()| next)
 }
 
-fn failure_domains(
-    cx: &Context,
-    listing: &Listing,
-    hosts: &[Arc<KKHost>],
-) -> Result<Vec<FailureDomain>, Fault> {
-    let mut all: Vec<_> = listing.pool.hosts.iter().map(|entry| &entry.host).collect();
-    for host in hosts
-        .iter()
-        .filter(|host| listed_as(host).is_none() && cx.looks_after(&***host))
-    {
-        all.extend(listing.includes(host)?.then_some(&host.spec.host));
+/// `given` is what the KKCluster has, and `wanted` what it should have. Only empty fields are filled.
+fn readiness(given: &Endpoint, wanted: Option<&Endpoint>, cluster: &Cluster) -> Report {
+    match wanted {
+        Some(wanted) if !given.host.is_empty() && given.host != wanted.host => Report::new(
+            Mood::Bad,
+            "EndpointConflict",
+            format!(
+                "controlPlaneEndpoint.host is {}, but controlPlaneLoadBalancer.host is {}. To fix: make them the same, or leave controlPlaneEndpoint out",
+                given.host, wanted.host
+            ),
+        ),
+        None if cluster.spec.control_plane_endpoint.host.is_empty() => Report::pending(
+            "WaitingForEndpoint",
+            "the cluster has no endpoint. To fix: set spec.controlPlaneLoadBalancer.host",
+        ),
+        _ => Report::good("Provisioned"),
     }
-    let mut domains = BTreeMap::<&str, bool>::new();
-    for host in all
-        .into_iter()
-        .filter(|host| !host.failure_domain.is_empty())
-    {
-        *domains.entry(&host.failure_domain).or_default() |= host.has_role(CONTROL_PLANE_ROLE);
-    }
-    let domain = |(name, control_plane): (&str, bool)| FailureDomain {
-        name: name.into(),
-        control_plane,
-        ..FailureDomain::default()
-    };
-    Ok(domains.into_iter().map(domain).collect())
 }
 
-/// A KKCluster holds its hosts' logins, so it stays until they are clean, or given up.
-async fn delete(
-    cx: &Context,
-    reader: &Reader<'_>,
-    kk_cluster: &Arc<KKCluster>,
-) -> kube::Result<Next> {
-    if !has_finalizer(&**kk_cluster, CLUSTER_FINALIZER) {
-        return Ok(None);
-    }
-    let key = Key::of(&**kk_cluster);
-    let group = Group::OfCluster(cluster_name(&**kk_cluster).unwrap_or(&key.name)).beside(&key);
-    let hosts: Vec<_> = cx
-        .hosts
-        .group(reader, &group)
-        .iter()
-        .filter_map(|host| cx.hosts.get(reader, &Key::of(&**host)))
-        .collect();
-    let in_use = hosts
-        .iter()
-        .flat_map(|host| &host.spec.claim)
-        .any(|claim| claim.state == ClaimState::Claimed);
-    let deadline = after_deletion(&**kk_cluster, cx.options.reset_timeout);
-    let names = some_of(hosts.iter().map(|host| host.name_any()), ", ");
-    if in_use || (!hosts.is_empty() && Instant::now() < deadline) {
-        let report = Report::pending(
-            "WaitingForHosts",
-            format!("these hosts are not clean yet: {names}; see `kubectl get kkhosts`"),
-        );
-        write_status(cx, kk_cluster, false, vec![(READY, report)], |_| {}).await?;
-        return Ok((!in_use).then_some(deadline));
-    }
-    for host in &hosts {
-        // It outlives the cluster, so that nobody takes the machine for clean.
-        cx.hosts
-            .update(host, |host| {
-                host.owner_references_mut()
-                    .retain(|owner| owner.kind != "KKCluster")
-            })
-            .await?;
-    }
-    cx.kk_clusters
-        .update(kk_cluster, |object| {
-            set_finalizer(object, CLUSTER_FINALIZER, false)
-        })
-        .await?;
-    if !hosts.is_empty() {
-        let message = format!(
-            "these hosts stay dirty: {names}. To fix: run `keyway host reset` on them, then delete their KKHosts"
-        );
-        Report::new(Mood::Bad, "HostGivenUp", message)
-            .announce(&cx.client, kk_cluster.object_ref(&()))
-            .await;
-    }
-    Ok(None)
+/// The name or address that the cluster's API server answers at.
+pub(crate) fn endpoint_host(kk_cluster: &KKCluster, cluster: &Cluster) -> String {
+    let own = kk_cluster.spec.endpoint(None);
+    own.map_or_else(
+        || cluster.spec.control_plane_endpoint.host.clone(),
+        |own| own.host,
+    )
 }
 
 async fn write_status(

@@ -1,20 +1,27 @@
 //! KKHost: its status, and the end of a claim that its KKMachine has left behind.
 
 mod pool;
+mod shortlist;
 mod status;
 
 use std::sync::Arc;
 
 use keyway_api::names::HOST_FINALIZER;
 use keyway_api::{Claim, ClaimState, KKHost};
-use kube::Resource;
+use kube::api::{DeleteParams, Preconditions};
+use kube::{Resource, ResourceExt};
+use tokio::time::Instant;
 
-pub(crate) use pool::{Listing, Listings, listed_as, node_name};
+pub(crate) use pool::{Listing, Listings, listed_as, node_name, with_fixed_addresses};
+pub(crate) use shortlist::{Offer, Record, Shortlist};
+pub(crate) use status::sizes_topic;
 
+use crate::cluster::mark_login;
 use crate::context::Context;
 use crate::job::{self, State, Work};
 use crate::meta::{
-    DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused, set_finalizer,
+    BLOCK_MOVE, DELETE_FOR_MOVE, OURS, OUTLIVED, after_deletion, annotation, cluster_name,
+    is_deleting, is_paused, set_finalizer,
 };
 use crate::report::{Mood, Report};
 use crate::runtime::{Group, Key, Next, Reader};
@@ -25,14 +32,38 @@ pub(crate) async fn set_claim(
     host: &Arc<KKHost>,
     claim: Option<Claim>,
 ) -> kube::Result<Arc<KKHost>> {
-    let in_use = claim
-        .as_ref()
-        .is_some_and(|claim| claim.state == ClaimState::Claimed);
-    let change = |host: &mut KKHost| {
-        host.spec.claim = claim;
-        set_finalizer(host, HOST_FINALIZER, in_use);
-    };
-    cx.hosts.update(host, change).await
+    cx.hosts.update(host, |host| put_claim(host, claim)).await
+}
+
+/// The change that [`set_claim`] writes.
+pub(crate) fn put_claim(host: &mut KKHost, claim: Option<Claim>) {
+    host.spec.claim = claim;
+    set_finalizer(
+        host,
+        HOST_FINALIZER,
+        state(host) == Some(ClaimState::Claimed),
+    );
+}
+
+fn state(host: &KKHost) -> Option<ClaimState> {
+    host.spec.claim.as_ref().map(|claim| claim.state)
+}
+
+/// Deletes a KKHost, unless it has a claim or gets one meanwhile.
+pub(crate) async fn delete_if_free(cx: &Context, host: &KKHost) -> kube::Result<()> {
+    if host.spec.claim.is_some() || is_deleting(host) {
+        return Ok(());
+    }
+    let unchanged = DeleteParams::default().preconditions(Preconditions {
+        resource_version: host.resource_version(),
+        uid: host.uid(),
+    });
+    let key = Key::of(host);
+    cx.hosts
+        .api(&key.namespace)
+        .delete(&key.name, &unchanged)
+        .await
+        .map(drop)
 }
 
 pub(crate) async fn reconcile(
@@ -41,11 +72,19 @@ pub(crate) async fn reconcile(
     key: &Key,
 ) -> kube::Result<Next> {
     cx.jobs.last(reader, key);
-    let Some(mut host) = cx.hosts.peek(key).filter(|host| cx.looks_after(&**host)) else {
+    let ours = |host: &Arc<KKHost>| {
+        cx.looks_after(&**host) && annotation(&**host, DELETE_FOR_MOVE).is_none()
+    };
+    let Some(mut host) = cx.hosts.peek(key).filter(ours) else {
         cx.jobs.stop(key);
         cx.jobs.forget(key);
         return Ok(None);
     };
+    mark_login(cx, key, &host.spec.host.auth);
+    host.spec
+        .claim
+        .iter()
+        .for_each(|claim| mark_login(cx, key, &claim.auth));
     let mut claim = host.spec.claim.clone();
     let cluster_key = claim
         .as_ref()
@@ -55,40 +94,47 @@ pub(crate) async fn reconcile(
     let cluster = cluster_key
         .as_ref()
         .and_then(|cluster| cx.clusters.get(reader, cluster));
-    let paused =
-        is_paused(&*host, cluster.as_deref()) || annotation(&*host, DELETE_FOR_MOVE).is_some();
+    let paused = is_paused(&*host, cluster.as_deref());
     // The job is looked up before the claim, so that a job for a newer claim is not taken for a stray.
     cx.jobs.stop_unless(key, |run| {
         !paused && cx.hosts.peek(key).is_some_and(|host| run.serves(&host))
     });
     if paused {
-        return Ok(None);
+        return cx
+            .hosts
+            .update(&host, |host| block_move(cx, host))
+            .await
+            .map(|_| None);
     }
 
-    let mut next = None;
-    if let Some(dirty) = claim
+    let (mut next, mut abandoned) = (None, false);
+    if let Some(claim) = claim
         .as_mut()
-        .filter(|claim| claim.state == ClaimState::Dirty)
+        .filter(|claim| claim.state != ClaimState::Released)
     {
         let kk_cluster = match listed_as(&host) {
             Some((owner, _)) => cx.kk_clusters.get(reader, &key.sibling(owner)),
             None => cluster_key.and_then(|cluster| cx.infrastructure(reader, &cluster)),
         };
-        match job::drive(
-            cx,
-            reader,
-            &host,
-            dirty,
-            Work::Reset {
+        if let Some(kk_cluster) = &kk_cluster {
+            claim.auth = kk_cluster.spec.nodes.auth.without_credentials();
+        }
+        if claim.state == ClaimState::Dirty {
+            let work = Work::Reset {
                 kk_cluster,
                 kk_machine: None,
-            },
-        )
-        .map(|run| run.state())
+            };
+            match job::drive(cx, reader, &host, claim, work).map(|run| run.state()) {
+                Some(State::Done) => claim.state = ClaimState::Released,
+                Some(State::Failed(_, retry)) => next = Some(retry),
+                _ => {}
+            }
+        } else if is_deleting(&*host)
+            && !cx.kk_machines.exists(reader, &key.sibling(&claim.machine))
         {
-            Some(State::Done) => dirty.state = ClaimState::Released,
-            Some(State::Failed(_, retry)) => next = Some(retry),
-            _ => {}
+            // Nothing would ever end this claim. The machine is left as it is.
+            let deadline = after_deletion(&*host, cx.options.reset_timeout);
+            (next, abandoned) = (Some(deadline), deadline <= Instant::now());
         }
     }
     // Cluster API deletes the old Node last, and a new one would have its name.
@@ -96,33 +142,47 @@ pub(crate) async fn reconcile(
         claim.state == ClaimState::Released
             && !cx.machines.exists(reader, &key.sibling(&claim.owner))
     });
-    let is_dirty = |host: &KKHost| {
-        host.spec
-            .claim
-            .as_ref()
-            .is_some_and(|claim| claim.state == ClaimState::Dirty)
+    let was_dirty = state(&host) == Some(ClaimState::Dirty);
+    let change = |host: &mut KKHost| {
+        put_claim(host, claim);
+        block_move(cx, host);
+        if abandoned {
+            set_finalizer(host, HOST_FINALIZER, false);
+        }
     };
-    let was_dirty = is_dirty(&host);
-    host = set_claim(cx, &host, claim).await?;
-    if host.spec.claim.is_none() {
-        next = end_rest(cx, reader, key);
-    }
-    if was_dirty && !is_dirty(&host) {
+    host = cx.hosts.update(&host, change).await?;
+    if was_dirty && state(&host) != Some(ClaimState::Dirty) {
         Report::new(Mood::Good, "HostCleaned", "the reset that was owed is done")
             .announce(&cx.client, host.object_ref(&()))
             .await;
     }
-    if !is_deleting(&*host)
-        || !host
-            .meta()
-            .finalizers
-            .as_deref()
-            .unwrap_or_default()
-            .is_empty()
-    {
-        status::write(cx, reader, &host).await?;
+    if abandoned || (is_deleting(&*host) && host.finalizers().is_empty()) {
+        return Ok(None);
     }
-    Ok(next)
+    if host.spec.claim.is_none() {
+        if annotation(&*host, OUTLIVED).is_some() {
+            return delete_if_free(cx, &host).await.map(|()| None);
+        }
+        next = end_rest(cx, reader, key);
+    }
+    status::write(cx, reader, &host).await.map(|()| next)
+}
+
+/// Makes `clusterctl move` wait while a job works on the machine. The move's pause ends that job.
+fn block_move(cx: &Context, host: &mut KKHost) {
+    let run = cx
+        .jobs
+        .peek(&Key::of(host))
+        .filter(|_| host.spec.claim.is_some());
+    let is_busy = run.is_some_and(|run| matches!(run.state(), State::Running(..)));
+    match (annotation(host, BLOCK_MOVE), is_busy) {
+        (None, true) => drop(
+            host.annotations_mut()
+                .insert(BLOCK_MOVE.into(), OURS.into()),
+        ),
+        (Some(OURS), false) => drop(host.annotations_mut().remove(BLOCK_MOVE)),
+        _ => {}
+    }
 }
 
 /// Offers a host that was let go to the waiting machines again, once it is worth another try.

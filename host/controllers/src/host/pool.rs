@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use keyway_api::{InlineHost, KKCluster, KKHost, KKHostSpec};
+use keyway_api::{Host, InlineHost, KKCluster, KKHost, KKHostSpec};
 use keyway_engine::Fault;
 use kube::ResourceExt;
 
+use super::Shortlist;
 use crate::meta::{LISTED_AS, annotation};
 use crate::runtime::{Key, lock};
 
@@ -20,11 +21,23 @@ pub(crate) fn node_name(host: &KKHost) -> String {
     listed_as(host).map_or_else(|| host.name_any(), |(_, name)| name.into())
 }
 
+/// A list's entry, with the KKHost's own addresses if those may not change.
+pub(crate) fn with_fixed_addresses(entry: &Host, own: &KKHostSpec) -> Host {
+    let mut host = entry.clone();
+    if own.has_fixed_addresses() {
+        host.address.clone_from(&own.host.address);
+        host.internal_address.clone_from(&own.host.internal_address);
+    }
+    host
+}
+
 /// The hosts that one version of a KKCluster lists.
 pub(crate) struct Listing {
     cluster: Arc<KKCluster>,
     pub pool: keyway_jobs::Pool,
     positions: HashMap<String, usize>,
+    /// By kind of machine, for one edition of the namespace's free hosts.
+    shortlists: Mutex<(u64, HashMap<String, Result<Shortlist, Fault>>)>,
 }
 
 impl Listing {
@@ -51,9 +64,25 @@ impl Listing {
     pub fn complete(&self, host: &KKHost) -> KKHostSpec {
         let mut spec = host.spec.clone();
         if let Some(entry) = self.entry(host) {
-            spec.host.clone_from(&entry.host);
+            spec.host = with_fixed_addresses(&entry.host, &spec);
         }
         spec
+    }
+
+    /// Reads the shortlist of a kind of machine, which is made only if this edition has none yet.
+    pub fn with_shortlist<T>(
+        &self,
+        kind: String,
+        edition: u64,
+        make: impl FnOnce() -> Result<Shortlist, Fault>,
+        read: impl FnOnce(&mut Shortlist) -> T,
+    ) -> Result<T, Fault> {
+        let (known, lists) = &mut *lock(&self.shortlists);
+        if std::mem::replace(known, edition) != edition {
+            lists.clear();
+        }
+        let list = lists.entry(kind).or_insert_with(make);
+        list.as_mut().map(read).map_err(|fault| fault.clone())
     }
 }
 
@@ -82,6 +111,7 @@ impl Listings {
             cluster: cluster.clone(),
             pool,
             positions,
+            shortlists: Mutex::default(),
         });
         known.insert(key, listing.clone());
         listing

@@ -12,7 +12,12 @@ use crate::job::{Run, State};
 use crate::machine::bootstrap_failure;
 use crate::meta::is_deleting;
 use crate::report::{Mood, READY, Report};
-use crate::runtime::{Key, Reader};
+use crate::runtime::{Key, Reader, Topic};
+
+/// A change to the size or architecture of any host in this key's namespace.
+pub(crate) fn sizes_topic(key: &Key) -> Topic {
+    Topic::Object("sizes", key.sibling(""))
+}
 
 pub(super) async fn write(
     cx: &Context,
@@ -31,12 +36,42 @@ pub(super) async fn write(
         (status.reason, status.message) = shown
             .map(|report| (report.reason, report.message))
             .unwrap_or_default();
-        report.set(&mut status.conditions, READY, None);
+        let generation = host.metadata.generation.filter(|_| is_avoided(phase));
+        report.set(&mut status.conditions, READY, generation);
         if let Some(facts) = run.and_then(|run| run.facts()) {
             describe(status, &facts);
         }
     };
-    cx.hosts.update_status(host, change).await.map(drop)
+    let written = cx.hosts.update_status(host, change).await?;
+    let [before, after] = [host, &written].map(|host| {
+        let measured = host
+            .status
+            .as_ref()
+            .filter(|status| !status.arch.is_empty());
+        measured.map(|status| (&status.arch, &status.capacity))
+    });
+    if before != after {
+        cx.queue.publish(&sizes_topic(&Key::of(&**host)));
+    }
+    Ok(())
+}
+
+fn is_avoided(phase: HostPhase) -> bool {
+    matches!(phase, HostPhase::Unreachable | HostPhase::Unfit)
+}
+
+/// What an earlier controller found wrong with a free host, if the KKHost is still the same.
+fn inherited(host: &KKHost) -> Option<(HostPhase, Report)> {
+    let status = host.status.as_ref()?;
+    let mut conditions = status.conditions.iter();
+    let is_current = conditions.any(|shown| shown.observed_generation == host.metadata.generation);
+    let phase = status
+        .phase
+        .filter(|phase| is_current && is_avoided(*phase))?;
+    Some((
+        phase,
+        Report::new(Mood::Bad, &status.reason, &status.message),
+    ))
 }
 
 fn free(
@@ -61,7 +96,9 @@ fn free(
             return (phase, Report::from(&failure));
         }
     }
-    (HostPhase::Available, Report::good("Available"))
+    inherited(host)
+        .filter(|_| run.is_none())
+        .unwrap_or_else(|| (HostPhase::Available, Report::good("Available")))
 }
 
 fn taken(
@@ -110,6 +147,16 @@ fn taken(
                 HostPhase::Provisioning,
                 bootstrap_failure(&machine).unwrap_or_else(|| Report::pending("Provisioning", "")),
             ),
+            Some(_) if is_deleting(host) => {
+                let message = format!(
+                    "the KKHost has been deleted, and stays while it is a node. To fix: delete Machine {}",
+                    claim.owner
+                );
+                (
+                    HostPhase::Provisioned,
+                    Report::new(Mood::Bad, "InUse", message),
+                )
+            }
             Some(_) => (HostPhase::Provisioned, Report::good("Provisioned")),
         },
     };

@@ -3,19 +3,68 @@
 use std::sync::Arc;
 
 use keyway_api::names::{CONTROL_PLANE_ROLE, WORKER_ROLE};
-use keyway_api::{Claim, ClaimState, KKHost};
+use keyway_api::{Claim, ClaimState, KKHost, KKMachine};
 use keyway_engine::Fault;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use super::Standing;
-use super::choose::{Choice, Offer, Record, Wish, choose};
+use super::demand::Demand;
+use super::reserve::reserved;
+use super::{Standing, receipt};
 use crate::context::Context;
 use crate::host::set_claim;
-use crate::job::{Family, Run};
-use crate::meta::is_paused;
+use crate::job::Family;
 use crate::report::{Mood, Report, SHOWN, some_of};
 use crate::runtime::{Group, Key, Reader};
+use crate::takeover::Occupied;
+
+/// The one that counts among the hosts that a KKMachine holds. Only a stale backup, or a second
+/// controller, can give it more than one.
+pub(super) fn foremost<'a>(
+    held: &'a [Arc<KKHost>],
+    machine: &KKMachine,
+) -> Option<&'a Arc<KKHost>> {
+    held.iter().max_by_key(|host| {
+        let claim = host.spec.claim.as_ref();
+        (
+            claim.is_some_and(|claim| claim.bootstrap_started),
+            receipt::names(machine, host),
+            claim.is_some_and(Claim::is_on_machine),
+        )
+    })
+}
+
+/// Has the other hosts cleaned, unless bootstrap data may have made a node of them.
+pub(super) async fn shed_extras(
+    cx: &Context,
+    held: &[Arc<KKHost>],
+    machine: &KKMachine,
+) -> kube::Result<()> {
+    let kept = foremost(held, machine);
+    for host in held
+        .iter()
+        .filter(|host| kept.is_none_or(|kept| !Arc::ptr_eq(host, kept)))
+    {
+        if let Some(claim) = host
+            .spec
+            .claim
+            .clone()
+            .filter(|claim| !claim.bootstrap_started && !claim.adopted)
+        {
+            set_claim(cx, host, Some(owed(claim))).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A claim that has come to nothing: a reset is owed, and there is no Node to wait for.
+pub(super) fn owed(claim: Claim) -> Claim {
+    Claim {
+        state: ClaimState::Dirty,
+        owner: String::new(),
+        ..claim
+    }
+}
 
 /// The host that a KKMachine holds, asked of the API server: a cache may not have the claim yet.
 pub(super) async fn held_by(cx: &Context, kk_machine: &Key) -> kube::Result<Option<Arc<KKHost>>> {
@@ -57,6 +106,7 @@ pub(super) async fn take(
         owner: family.machine.name_any(),
         cluster: family.cluster.name_any(),
         token: keyway_engine::Claim::new_token(),
+        auth: family.kk_cluster.spec.nodes.auth.without_credentials(),
         ..Claim::default()
     };
     let host = set_claim(cx, &host, Some(claim)).await?;
@@ -65,47 +115,50 @@ pub(super) async fn take(
 }
 
 fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost>, Standing> {
+    let demand = Demand {
+        cluster: &family.cluster,
+        kk_cluster: &family.kk_cluster,
+        spec: &family.kk_machine.spec,
+        control_plane: family.machine.is_control_plane(),
+        domain: &family.machine.spec.failure_domain,
+    };
     let key = Key::of(&*family.kk_machine);
-    let mut hosts = cx.hosts.arrivals(reader, &Group::Free.beside(&key));
+    let invalid = |fault: Fault| Standing::from(Report::from(fault));
+
     // A Machine that is made again under its old name would otherwise wait for itself to go.
-    hosts.extend(cx.hosts.arrivals(
+    let left = cx.hosts.arrivals(
         reader,
         &Group::LeftBy(&family.machine.name_any()).beside(&key),
-    ));
-    hosts.retain(|host| cx.looks_after(&**host) && !is_paused(&**host, None));
-    let Survey { offers, resting } = survey(cx, family, &hosts).map_err(Report::from)?;
-
-    let endpoint = family
-        .kk_cluster
-        .spec
-        .endpoint(None)
-        .unwrap_or_else(|| family.cluster.spec.control_plane_endpoint.clone());
-    let control_plane = family.machine.is_control_plane();
-    let reserve = if control_plane {
-        0
-    } else {
-        reserve(cx, reader, family)
-    };
-    let choice = choose(
-        &Wish {
-            control_plane,
-            endpoint: &endpoint.host,
-            reserve,
-        },
-        &offers,
     );
-    if let Choice::Take(index) = choice
-        && let Some(host) = offers
-            .get(index)
-            .and_then(|offer| hosts.iter().find(|host| std::ptr::eq(&***host, offer.host)))
+    let find = |name: &str| left.iter().find(|host| host.name_any() == name);
+    if let Some((host, true)) = demand
+        .rank(cx, &left)
+        .map_err(invalid)?
+        .best(find, |_| false)
     {
         return Ok(host.clone());
     }
-    Err(match setback(family, &resting) {
+
+    let inherited = Occupied::find(cx, reader, &key);
+    let mut best = demand
+        .best(cx, reader, |host| inherited.includes(host))
+        .map_err(invalid)?;
+    let is_reserving = best.is_some() && !demand.control_plane;
+    if is_reserving {
+        let reserved = reserved(cx, reader, family);
+        let withheld =
+            |host: &Arc<KKHost>| inherited.includes(host) || reserved.contains(&host.name_any());
+        best = demand.best(cx, reader, withheld).map_err(invalid)?;
+    }
+    if let Some((host, true)) = best {
+        return Ok(host);
+    }
+    let resting = demand.resting(cx, reader, SHOWN + 1).map_err(invalid)?;
+    Err(match setback(cx, family, &resting) {
         Some(standing) => standing,
-        None if choice == Choice::Reserved => Report::pending(
+        None if is_reserving => Report::pending(
             "WaitingForHost",
-            "the free hosts are kept for the control plane. To fix: add a host",
+            "the free hosts are kept for a control plane. To fix: add a host",
         )
         .into(),
         None => no_host(cx, reader, family).into(),
@@ -113,11 +166,11 @@ fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost
 }
 
 /// Why the hosts that would suit were let go.
-fn setback(family: &Family, resting: &[Arc<Run>]) -> Option<Standing> {
+fn setback(cx: &Context, family: &Family, resting: &[Arc<KKHost>]) -> Option<Standing> {
     let failures: Vec<_> = resting
         .iter()
         .take(SHOWN)
-        .filter_map(|run| run.failure())
+        .filter_map(|host| cx.jobs.peek(&Key::of(&**host))?.failure())
         .collect();
     let reason = failures.first()?.fault.reason;
     let mut conditions = family
@@ -130,81 +183,6 @@ fn setback(family: &Family, resting: &[Arc<Run>]) -> Option<Standing> {
         return Some(Standing::UNCHANGED);
     }
     Some(Report::new(Mood::Bad, reason, some_of(failures, "; ")).into())
-}
-
-#[derive(Default)]
-struct Survey<'a> {
-    offers: Vec<Offer<'a>>,
-    /// The failed attempts on hosts that would suit.
-    resting: Vec<Arc<Run>>,
-}
-
-fn survey<'a>(
-    cx: &Context,
-    family: &Family,
-    hosts: &'a [Arc<KKHost>],
-) -> Result<Survey<'a>, Fault> {
-    let listing = cx.listings.of(&family.kk_cluster);
-    let mut survey = Survey::default();
-    for host in hosts {
-        if !listing.includes(host)? {
-            continue;
-        }
-        let preference = preference(family, host)?;
-        let record = match cx
-            .jobs
-            .peek(&Key::of(&**host))
-            .filter(|run| run.has_failed())
-        {
-            None => Record::Clear,
-            Some(run) if run.is_forgiven() => Record::Due,
-            Some(run) => {
-                survey
-                    .resting
-                    .extend((preference.is_some() && !host.spec.maintenance).then_some(run));
-                Record::Resting
-            }
-        };
-        survey.offers.push(Offer {
-            host,
-            preference,
-            record,
-            position: listing.position(host).unwrap_or(usize::MAX),
-        });
-    }
-    Ok(survey)
-}
-
-fn preference(family: &Family, host: &KKHost) -> Result<Option<usize>, Fault> {
-    let domain = &family.machine.spec.failure_domain;
-    let preference = keyway_jobs::preference(
-        &family.kk_machine.spec,
-        family.machine.is_control_plane(),
-        &host.spec.host,
-        host.labels(),
-    )?;
-    Ok(preference.filter(|_| domain.is_empty() || *domain == host.spec.host.failure_domain))
-}
-
-/// How many hosts the control plane has yet to claim.
-fn reserve(cx: &Context, reader: &Reader<'_>, family: &Family) -> usize {
-    let cluster = Key::of(&*family.cluster);
-    let machines = cx
-        .machines
-        .group(reader, &Group::ControlPlane(&cluster.name).beside(&cluster));
-    let desired = match &family.cluster.status.control_plane {
-        Some(status) => status.desired_replicas,
-        // Cluster API is about to say how many.
-        None if !family.cluster.spec.control_plane_ref.name.is_empty() => return usize::MAX,
-        None => 0,
-    };
-    let housed = machines.iter().filter(|machine| {
-        cx.hosts.has_members(
-            reader,
-            &Group::HeldBy(&machine.spec.infrastructure_ref.name).beside(&cluster),
-        )
-    });
-    desired.max(machines.len()) - housed.count()
 }
 
 fn no_host(cx: &Context, reader: &Reader<'_>, family: &Family) -> Report {

@@ -7,6 +7,7 @@ use keyway_api::{Claim, ClaimState, KKCluster, KKHost, KKMachine};
 use kube::Resource;
 use tokio::time::Instant;
 
+use super::receipt::{self, Redeemed};
 use super::{Standing, claim};
 use crate::context::Context;
 use crate::host::{node_name, set_claim};
@@ -19,7 +20,7 @@ use crate::runtime::{Key, Reader};
 pub(super) async fn reconcile(
     cx: &Arc<Context>,
     reader: &Reader<'_>,
-    kk_machine: &Arc<KKMachine>,
+    kk_machine: &mut Arc<KKMachine>,
     kk_cluster: Option<Arc<KKCluster>>,
     host: Option<Arc<KKHost>>,
 ) -> kube::Result<Option<Standing>> {
@@ -31,6 +32,9 @@ pub(super) async fn reconcile(
         None => claim::held_by(cx, &Key::of(&**kk_machine)).await?,
     };
     let Some((claim, host)) = host.and_then(|host| Some((host.spec.claim.clone()?, host))) else {
+        if let Redeemed::Soon = receipt::redeem(cx, reader, kk_machine).await? {
+            return Ok(Some(Standing::UNCHANGED));
+        }
         cx.kk_machines
             .update(kk_machine, |machine| {
                 set_finalizer(machine, MACHINE_FINALIZER, false)
@@ -51,14 +55,19 @@ pub(super) async fn reconcile(
                 Report::pending("Resetting", format!("resetting host {name}")).into(),
             ));
         }
-        Some(State::Running(_, Some(earlier))) => return Ok(Some(Report::from(&earlier).into())),
+        Some(State::Running(_, Some(earlier))) if Instant::now() < deadline => {
+            return Ok(Some(Standing {
+                report: Some(Report::from(&earlier)),
+                next: Some(deadline),
+            }));
+        }
         Some(State::Failed(failure, retry)) if Instant::now() < deadline => {
             return Ok(Some(Standing {
                 report: Some(Report::from(&failure)),
                 next: Some(retry.min(deadline)),
             }));
         }
-        Some(State::Failed(failure, _)) => {
+        Some(State::Failed(failure, _) | State::Running(_, Some(failure))) => {
             let message = format!(
                 "gave up on host {name}, which stays dirty until a reset succeeds: {failure}"
             );
@@ -72,6 +81,7 @@ pub(super) async fn reconcile(
             Report::new(Mood::Good, "HostReset", format!("host {name} is clean")),
         ),
     };
+    receipt::discard(cx, kk_machine).await?;
     // This wakes the next reconcile, which finds no host.
     set_claim(cx, &host, Some(Claim { state, ..claim })).await?;
     report

@@ -1,9 +1,12 @@
 //! KKMachine: claims a host, has it made a node, and has it reset in the end.
 
-mod choose;
 mod claim;
 mod delete;
+mod demand;
 mod provision;
+mod receipt;
+mod reserve;
+mod template;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use keyway_api::{KKHost, KKMachine, MachineAddress};
 use kube::Resource;
 
 pub(crate) use provision::bootstrap_failure;
+pub(crate) use template::reconcile as reconcile_template;
 
 use crate::context::Context;
 use crate::host::node_name;
@@ -61,8 +65,7 @@ pub(crate) async fn reconcile(
         stop_jobs();
         return Ok(None);
     };
-    let host = held
-        .first()
+    let host = claim::foremost(&held, &kk_machine)
         .and_then(|host| cx.hosts.get(reader, &Key::of(&**host)));
     let machine =
         owner(&*kk_machine, "Machine").and_then(|name| cx.machines.get(reader, &key.sibling(name)));
@@ -94,7 +97,7 @@ pub(crate) async fn reconcile(
         stop_jobs();
         Standing::UNCHANGED
     } else if is_deleting(&*kk_machine) {
-        match delete::reconcile(cx, reader, &kk_machine, kk_cluster, host.clone()).await? {
+        match delete::reconcile(cx, reader, &mut kk_machine, kk_cluster, host.clone()).await? {
             Some(standing) => standing,
             None => return Ok(None),
         }
@@ -103,6 +106,7 @@ pub(crate) async fn reconcile(
     {
         return Ok(Some(end));
     } else {
+        claim::shed_extras(cx, &held, &kk_machine).await?;
         let relatives = provision::Relatives {
             cluster,
             kk_cluster,

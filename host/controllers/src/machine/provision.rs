@@ -5,10 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use keyway_api::capi::{Cluster, Machine};
 use keyway_api::names::MACHINE_FINALIZER;
-use keyway_api::{Claim, ClaimState, KKCluster, KKHost, KKMachine};
+use keyway_api::{Claim, KKCluster, KKHost, KKMachine};
 use keyway_engine::{Failure, Outlook, Step};
 use kube::{Resource, ResourceExt};
 
+use super::receipt::{self, Redeemed};
 use super::{Standing, claim};
 use crate::context::Context;
 use crate::host::{node_name, set_claim};
@@ -41,6 +42,16 @@ pub(super) async fn reconcile(
             })
             .await?;
     }
+    match &held {
+        Some(host) => receipt::keep(cx, kk_machine, host).await?,
+        None => match receipt::redeem(cx, reader, kk_machine).await? {
+            Redeemed::Nothing => {}
+            Redeemed::Soon => return Ok(Standing::UNCHANGED),
+            Redeemed::Lost(host) => {
+                return Ok(lost(&format!("KKHost {host} is missing, or has another claim")).into());
+            }
+        },
+    }
     if let Some(report) = settled(kk_machine, held.as_deref()) {
         return Ok(report.into());
     }
@@ -68,7 +79,10 @@ pub(super) async fn reconcile(
     let Some(run) = job::drive(cx, reader, &host, &claim, work) else {
         return Ok(Standing::UNCHANGED);
     };
-    offer_bootstrap_data(cx, reader, &family, &run);
+    // However many hosts a race or a restore has given the machine, only one is named there.
+    if receipt::names(kk_machine, &host) {
+        offer_bootstrap_data(cx, reader, &family, &run);
+    }
 
     let name = node_name(&host);
     Ok(match run.state() {
@@ -110,7 +124,7 @@ pub(super) async fn reconcile(
             report.into()
         }
         State::Failed(failure, retry) => {
-            let_go_if_useless(cx, &host, claim, &run, &failure).await?;
+            let_go_if_useless(cx, kk_machine, &host, claim, &run, &failure).await?;
             Standing {
                 report: unless_shown(kk_machine, &failure),
                 next: Some(retry),
@@ -133,15 +147,18 @@ fn settled(machine: &KKMachine, host: Option<&KKHost>) -> Option<Report> {
     if let Some(report) = bootstrap_failure(machine) {
         return Some(report);
     }
-    let lost = || {
-        let cause = format!("no KKHost is claimed for {}", machine.spec.provider_id);
-        Report::new(
-            Mood::Bad,
-            "HostNotFound",
-            format!("{cause}. To fix: restore the KKHost with its claim, or delete the Machine"),
+    let id = &machine.spec.provider_id;
+    (!id.is_empty()).then(|| {
+        host.map_or_else(
+            || lost(&format!("no KKHost is claimed for {id}")),
+            provisioned,
         )
-    };
-    (!machine.spec.provider_id.is_empty()).then(|| host.map_or_else(lost, provisioned))
+    })
+}
+
+fn lost(cause: &str) -> Report {
+    let message = format!("{cause}. To fix: restore the KKHost, or delete the Machine");
+    Report::new(Mood::Bad, "HostNotFound", message)
 }
 
 /// Why a machine's bootstrap data has failed, if it has.
@@ -216,6 +233,7 @@ fn offer_bootstrap_data(cx: &Context, reader: &Reader<'_>, family: &Family, run:
 /// Gives up a host that is unfit, or out of reach before any plugin changed it.
 async fn let_go_if_useless(
     cx: &Context,
+    kk_machine: &mut Arc<KKMachine>,
     host: &Arc<KKHost>,
     claim: Claim,
     run: &Run,
@@ -226,11 +244,9 @@ async fn let_go_if_useless(
     if claim.bootstrap_started || !(unfit || out_of_reach) {
         return Ok(());
     }
-    // An attempt that we know nothing of may have left a ledger. There is no Node to wait for.
-    let owed = (!unfit && !run.left_untouched()).then(|| Claim {
-        state: ClaimState::Dirty,
-        owner: String::new(),
-        ..claim
-    });
+    // An attempt that we know nothing of may have left a ledger.
+    let touched = claim.contacted || !run.left_untouched();
+    let owed = (!unfit && touched).then(|| claim::owed(claim));
+    receipt::discard(cx, kk_machine).await?;
     set_claim(cx, host, owed).await.map(drop)
 }

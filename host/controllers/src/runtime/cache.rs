@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -12,12 +13,16 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Group, Key, Queue, Reader, Task, Topic, lock};
 
 /// A list is decoded a page at a time, which bounds the memory that a start takes.
 const PAGE_SIZE: u32 = 100;
+/// A changed status wakes its own task only after this long, so that two controllers that disagree
+/// about it do not flood the API server.
+const STATUS_ECHO: Duration = Duration::from_secs(1);
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A namespaced kind that can be read from the API server.
@@ -71,9 +76,18 @@ pub(crate) trait Cached: Kind {
     fn trim(&mut self) {}
 }
 
+#[derive(Default)]
+struct Members {
+    names: BTreeSet<String>,
+    /// The number of the group's last arrival.
+    edition: u64,
+}
+
 struct Contents<K> {
     objects: HashMap<Key, Arc<K>>,
-    groups: HashMap<Key, BTreeSet<String>>,
+    groups: HashMap<Key, Members>,
+    /// How many arrivals have been announced, in all groups.
+    arrivals: u64,
     /// Objects that exist but cannot be decoded.
     unreadable: HashSet<Key>,
 }
@@ -90,6 +104,7 @@ impl<K: Cached> Cache<K> {
         let contents = Contents {
             objects: HashMap::new(),
             groups: HashMap::new(),
+            arrivals: 0,
             unreadable: HashSet::new(),
         };
         Self {
@@ -103,6 +118,11 @@ impl<K: Cached> Cache<K> {
     /// The object, without following it.
     pub fn peek(&self, key: &Key) -> Option<Arc<K>> {
         lock(&self.contents).objects.get(key).cloned()
+    }
+
+    /// All objects of all namespaces, without following them.
+    pub fn peek_all(&self) -> Vec<Arc<K>> {
+        lock(&self.contents).objects.values().cloned().collect()
     }
 
     pub fn get(&self, reader: &Reader<'_>, key: &Key) -> Option<Arc<K>> {
@@ -119,7 +139,11 @@ impl<K: Cached> Cache<K> {
     pub fn peek_group(&self, group: &Key) -> Vec<Arc<K>> {
         let contents = lock(&self.contents);
         let mut key = group.clone();
-        let names = contents.groups.get(group).into_iter().flatten();
+        let names = contents
+            .groups
+            .get(group)
+            .into_iter()
+            .flat_map(|members| &members.names);
         names
             .filter_map(|name| {
                 key.name.clone_from(name);
@@ -145,8 +169,25 @@ impl<K: Cached> Cache<K> {
         self.peek_group(group)
     }
 
+    /// A number that changes with each of a group's arrivals, which it follows.
+    pub fn edition(&self, reader: &Reader<'_>, group: &Key) -> u64 {
+        reader.follow(Topic::Arrival(K::NAME, group.clone()));
+        let contents = lock(&self.contents);
+        contents
+            .groups
+            .get(group)
+            .map_or(0, |members| members.edition)
+    }
+
     /// Wakes those who follow a group's arrivals.
     pub fn announce_arrival(&self, group: Key) {
+        let mut contents = lock(&self.contents);
+        contents.arrivals += 1;
+        let edition = contents.arrivals;
+        if let Some(members) = contents.groups.get_mut(&group) {
+            members.edition = edition;
+        }
+        drop(contents);
         self.queue.publish(&Topic::Arrival(K::NAME, group));
     }
 
@@ -199,9 +240,7 @@ impl<K: Cached> Cache<K> {
                 }
                 Ok(Event::Apply(object)) => self.observe(object, is_newer),
                 Ok(Event::Delete(object)) => self.forget(&Key::of(&object)),
-                Err(error) => {
-                    tracing::warn!(kind = K::NAME, %error, "cannot watch, and will try again; check that the CRDs and RBAC are installed")
-                }
+                Err(error) => log_watch_error(K::NAME, &error),
             }
         }
     }
@@ -259,8 +298,8 @@ impl<K: Cached> Cache<K> {
         let (before, after) = (groups(&old), groups(&new));
         for group in before.difference(&after) {
             if let Some(members) = contents.groups.get_mut(group) {
-                members.remove(&key.name);
-                if members.is_empty() {
+                members.names.remove(&key.name);
+                if members.names.is_empty() {
                     contents.groups.remove(group);
                 }
             }
@@ -270,26 +309,56 @@ impl<K: Cached> Cache<K> {
                 .groups
                 .entry(group.clone())
                 .or_default()
+                .names
                 .insert(key.name.clone());
         }
         drop(contents);
 
-        if let Some(task) = new.iter().chain(&old).find_map(|object| object.task()) {
-            self.queue.wake(task);
-        }
+        let task = new.iter().chain(&old).find_map(|object| object.task());
         let both = new.zip(old);
+        let looks_the_same =
+            before == after && both.as_ref().is_some_and(|(new, old)| new.looks_like(old));
+        if let Some(task) = task {
+            let delay = if looks_the_same {
+                STATUS_ECHO
+            } else {
+                Duration::ZERO
+            };
+            self.queue.wake_at(task, Instant::now() + delay);
+        }
         let reshaped = both.as_ref().is_some_and(|(new, old)| new.is_reshaped(old));
         for group in before.union(&after) {
             if reshaped || before.contains(group) != after.contains(group) {
                 self.queue.publish(&Topic::Group(K::NAME, group.clone()));
             }
         }
-        if !both.is_some_and(|(new, old)| before == after && new.looks_like(&old)) {
+        if !looks_the_same {
             self.queue.publish(&Topic::Object(K::NAME, key.clone()));
             after
                 .into_iter()
                 .for_each(|group| self.announce_arrival(group));
         }
+    }
+}
+
+fn log_watch_error(kind: &str, error: &watcher::Error) {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    let code = match error {
+        WatchError(status)
+        | InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status)) => status.code,
+        _ => 0,
+    };
+    match code {
+        410 => tracing::debug!(
+            kind,
+            "the watch is too old, so all objects are listed again"
+        ),
+        403 | 404 => {
+            tracing::warn!(kind, %error, "cannot watch, and will try again; check that the CRDs and RBAC are installed")
+        }
+        _ => tracing::warn!(kind, %error, "cannot watch, and will try again"),
     }
 }
 

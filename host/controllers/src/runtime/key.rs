@@ -50,6 +50,20 @@ pub(crate) enum Group<'a> {
     All,
     /// Hosts that may be claimed.
     Free,
+    /// Hosts that are owed a reset.
+    Dirty,
+    /// Hosts and KKClusters that name this Secret in a login.
+    LogsInWith(&'a str),
+    /// Hosts in use whose reset will need this Secret.
+    HeldWith(&'a str),
+    /// Dirty hosts whose reset needs this Secret.
+    DirtyWith(&'a str),
+    /// KKClusters that name this Secret.
+    ReadsSecret(&'a str),
+    /// KKClusters that name this ConfigMap.
+    ReadsConfigMap(&'a str),
+    /// The MachineDeployments of this KKMachineTemplate.
+    MadeFrom(&'a str),
     /// Hosts in use by this KKMachine.
     HeldBy(&'a str),
     /// Hosts that this KKMachine has left dirty.
@@ -58,6 +72,8 @@ pub(crate) enum Group<'a> {
     LeftBy(&'a str),
     /// Hosts that this Cluster uses or owes a reset; or its KKCluster.
     OfCluster(&'a str),
+    /// Hosts of this Cluster that are being changed in place.
+    Changing(&'a str),
     /// Hosts with this machine ID.
     MachineId(&'a str),
     /// The Machines of this Cluster's control plane.
@@ -74,10 +90,18 @@ impl Group<'_> {
         key.sibling(match self {
             Self::All => "all".into(),
             Self::Free => "free".into(),
+            Self::Dirty => "dirty".into(),
+            Self::LogsInWith(secret) => format!("login/{secret}"),
+            Self::HeldWith(secret) => format!("held-with/{secret}"),
+            Self::DirtyWith(secret) => format!("dirty-with/{secret}"),
+            Self::ReadsSecret(secret) => format!("secret/{secret}"),
+            Self::ReadsConfigMap(map) => format!("config-map/{map}"),
+            Self::MadeFrom(template) => format!("template/{template}"),
             Self::HeldBy(machine) => format!("held/{machine}"),
             Self::OwedBy(machine) => format!("owed/{machine}"),
             Self::LeftBy(machine) => format!("left/{machine}"),
             Self::OfCluster(cluster) => format!("cluster/{cluster}"),
+            Self::Changing(cluster) => format!("changing/{cluster}"),
             Self::MachineId(id) => format!("id/{id}"),
             Self::ControlPlane(cluster) => format!("control-plane/{cluster}"),
             Self::Plugin(name) => format!("plugin/{name}"),

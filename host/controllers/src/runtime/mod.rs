@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use cache::{Cache, Cached, Kind};
 pub(crate) use key::{Group, Key};
 pub(crate) use queue::{Next, Queue, Reader, Task, Topic, back_off};
-pub(crate) use write::{apply_params, is_race};
+pub(crate) use write::{FIELD_MANAGER, apply_params, difference, is_race, merge_params};
 
 /// Locks a mutex. No critical section here can be left half done, so poison means nothing.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -25,6 +25,8 @@ pub(crate) enum Task {
     Cluster(Key),
     Machine(Key),
     Host(Key),
+    Template(Key),
+    Secret(Key),
     ConfigMap(Key),
 }
 
@@ -79,7 +81,7 @@ impl Queue {
         self.wake_at(task, Instant::now());
     }
 
-    fn wake_at(&self, task: Task, run_at: Instant) {
+    pub(super) fn wake_at(&self, task: Task, run_at: Instant) {
         // The receiver goes only at shutdown.
         let _ = self.requests.unbounded_send(ScheduleRequest {
             message: task,
@@ -158,6 +160,11 @@ impl Reader<'_> {
     /// Has the task run once more.
     pub fn again(&self) {
         self.queue.wake(self.task.clone());
+    }
+
+    /// Forgets what this run has looked at so far.
+    pub fn follow_nothing(&self) {
+        self.queue.reader(self.task.clone());
     }
 
     /// Call this before looking, so that no change can fall between the two.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Cache, Cached, Key};
 
-const FIELD_MANAGER: &str = "keyway";
+pub(crate) const FIELD_MANAGER: &str = "keyway";
 const MAX_RACES: u32 = 20;
 
 /// For objects that are wholly ours.
@@ -82,7 +82,7 @@ impl<K: Cached + Serialize> Cache<K> {
     }
 }
 
-fn merge_params() -> PatchParams {
+pub(crate) fn merge_params() -> PatchParams {
     PatchParams {
         field_manager: Some(FIELD_MANAGER.into()),
         ..PatchParams::default()
@@ -109,7 +109,7 @@ fn checked_patch<K: Cached + Serialize>(
 }
 
 /// The JSON merge patch from `before` to `after`.
-fn difference(before: &Value, after: &Value) -> Option<Value> {
+pub(crate) fn difference(before: &Value, after: &Value) -> Option<Value> {
     let (Value::Object(before), Value::Object(after)) = (before, after) else {
         return (before != after).then(|| after.clone());
     };
