@@ -1,70 +1,51 @@
-//! What Kubernetes, kube-vip and the usual network plugins leave in the kernel.
+//! What the node leaves in the kernel, and the address that its kube-vip may hold.
 
-use std::net::IpAddr;
-
-use keyway_sdk::network::Leftovers;
-use keyway_sdk::{Command, Machine, Result};
+use keyway_sdk::network::NodeLeftovers;
+use keyway_sdk::{Changes, Machine, Result};
 
 use crate::Cx;
 
-const KEEPALIVED: &str = "systemctl is-active keepalived";
-const LOOK_UP: &str = "getent ahosts --";
-pub const QUERIES: [&str; 2] = [KEEPALIVED, LOOK_UP];
+const KUBE_VIP: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
 
-pub const LEFTOVERS: Leftovers = Leftovers {
+pub const LEFTOVERS: NodeLeftovers = NodeLeftovers {
     record: "/var/lib/keyway-kubernetes/network-before",
-    // cilium_net is absent as it goes with cilium_host.
-    links: &[
-        "cali*",
-        "cilium_geneve",
-        "cilium_host",
-        "cilium_vxlan",
-        "cilium_wg0",
-        "cni0",
-        "flannel*",
-        "kube-bridge",
-        "kube-dummy-if",
-        "kube-ipvs0",
-        "lxc_health",
-        "nodelocaldns",
-        "vxlan-v6.calico",
-        "vxlan.calico",
-        "wg-v6.cali",
-        "wireguard.cali",
-    ],
-    namespaces: &["cni-*"],
-    tables: &[
-        "calico*",
-        "cni_hostport",
-        "cni_plugins_*",
-        "flannel*",
-        "kube-*",
-    ],
-    chains: &[
-        "CILIUM_*",
-        "CNI-*",
-        "FLANNEL-*",
-        "KUBE-*",
-        "OLD_CILIUM_*",
-        "cali-*",
-    ],
 };
 
-/// The cluster's endpoint, which kube-vip may have left on this machine. One that keepalived
-/// has moved here is the user's.
-pub fn virtual_addresses(cx: &Cx, machine: &dyn Machine) -> Result<Vec<IpAddr>> {
-    let endpoint = cx.request.cluster.endpoint_host.as_str();
-    let is_name = !endpoint.is_empty() && endpoint.parse::<IpAddr>().is_err();
-    let look_up = is_name.then(|| Command::new(LOOK_UP).arg(endpoint));
-    let [keepalived, found] = machine.query_some([Some(Command::new(KEEPALIVED)), look_up])?;
-    if keepalived.is_some_and(|state| state.ok()) {
-        return Ok(Vec::new());
+/// Removes kube-vip's address, which the endpoint need not name. Call it in the round that stops
+/// the pods, after those changes: by the next, kubeadm has deleted the manifest.
+pub fn clear_kube_vip(
+    cx: &Cx,
+    machine: &dyn Machine,
+    before: Option<&str>,
+    out: &mut Changes,
+) -> Result<()> {
+    let [manifest] = machine.read([KUBE_VIP])?;
+    match manifest.as_deref().and_then(address_in) {
+        Some(address) => LEFTOVERS.clear_address(cx, machine, before, address, out),
+        None => Ok(()),
     }
-    let own = cx.request.host.internal_address.parse().ok();
-    let found = found.unwrap_or_default().stdout;
-    let addresses = found
-        .split_whitespace()
-        .chain([endpoint])
-        .filter_map(|word| word.parse().ok());
-    Ok(addresses.filter(|&address| Some(address) != own).collect())
+}
+
+/// The value of the pod's variable, in YAML's block or flow style.
+fn address_in(manifest: &str) -> Option<&str> {
+    let words = manifest.split(|c: char| c.is_whitespace() || "{},\"'".contains(c));
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    words.windows(4).find_map(|words| match *words {
+        ["name:", "address" | "vip_address", "value:", address] => Some(address),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::address_in;
+
+    #[test]
+    fn kube_vips_address_is_read_from_either_style() {
+        let block = "env:\n- name: port\n  value: \"6443\"\n- name: address\n  value: 10.0.0.9\n";
+        assert_eq!(address_in(block), Some("10.0.0.9"));
+        let flow = "env:\n- {name: vip_address, value: \"fd00::9\"}\n";
+        assert_eq!(address_in(flow), Some("fd00::9"));
+        assert_eq!(address_in("env:\n- name: address\n"), None);
+    }
 }

@@ -1,31 +1,36 @@
-//! Clears the devices, namespaces, addresses and rules that programs leave in the kernel.
+//! Clears the devices, namespaces, routes, addresses and rules that programs leave in the kernel.
 //!
 //! A thing is removed only if it has one of the given names and was not there before.
 
+mod addresses;
 mod iptables;
+mod ipvs;
+mod node;
+mod routes;
+#[cfg(test)]
+mod tests;
 
-use std::net::IpAddr;
+use std::collections::BTreeSet;
 
+pub use self::node::NodeLeftovers;
 use crate::{Changes, Command, Context, Machine, Output, Result};
 
 const LINKS: &str = "ip -o link show";
 const NAMESPACES: &str = "ip netns list";
-const ADDRESSES: &str = "ip -o address show";
 const TABLES: &str = "nft list tables";
 const DELETE_LINK: &str = "ip link delete dev";
 const DELETE_NAMESPACE: &str = "ip netns delete";
-const DELETE_ADDRESS: &str = "ip address delete";
 const DELETE_TABLE: &str = "nft delete table";
 
 /// The queries that [`Leftovers`] needs among the capabilities.
 pub fn queries() -> Vec<&'static str> {
-    [&[LINKS, NAMESPACES, ADDRESSES, TABLES][..], &iptables::SAVE].concat()
+    [&[LINKS, NAMESPACES, TABLES][..], &iptables::SAVE].concat()
 }
 
 /// The programs that [`Leftovers`] needs among the capabilities.
 pub fn programs() -> Vec<&'static str> {
     [
-        &[DELETE_LINK, DELETE_NAMESPACE, DELETE_ADDRESS, DELETE_TABLE][..],
+        &[DELETE_LINK, DELETE_NAMESPACE, DELETE_TABLE][..],
         &iptables::RESTORE,
     ]
     .concat()
@@ -55,47 +60,56 @@ impl Leftovers {
         machine: &dyn Machine,
         out: &mut Changes,
     ) -> Result<()> {
-        // The ledger lists a file a moment before it is there.
-        if cx.manages(self.record)
-            && (cx.progress.bootstrapped || machine.read([self.record])? != [None])
-        {
-            return Ok(());
+        if !self.is_recorded(cx, machine)? {
+            self.write_record(machine, Vec::new(), out)?;
         }
-        let [links, namespaces, tables, addresses, rules @ ..] = survey(machine)?;
-        let things = self
-            .things(&links, &namespaces, &tables)
-            .into_iter()
-            .chain(own_addresses(&addresses, |_| true));
-        let keys = things
-            .map(|thing| thing.key)
-            .chain(iptables::keys(&rules, self.chains));
+        Ok(())
+    }
+
+    /// Removes what has come since. `before` is the record's content. Call it in `reset`, in a
+    /// round after the programs have been stopped.
+    pub fn clear(&self, machine: &dyn Machine, before: &str, out: &mut Changes) -> Result<()> {
+        self.clear_since(machine, &Record::new(before), out)
+            .map(drop)
+    }
+
+    fn is_recorded<S>(&self, cx: &Context<S>, machine: &dyn Machine) -> Result<bool> {
+        // The ledger lists a file a moment before it is there.
+        Ok(cx.manages(self.record)
+            && (cx.progress.bootstrapped || machine.read([self.record])? != [None]))
+    }
+
+    fn write_record(
+        &self,
+        machine: &dyn Machine,
+        more: Vec<String>,
+        out: &mut Changes,
+    ) -> Result<()> {
+        let [links, namespaces, tables, rules @ ..] = survey(machine)?;
+        let things = self.things(&links, &namespaces, &tables).into_iter();
+        let keys = (things.map(|thing| thing.key))
+            .chain(iptables::keys(&rules, self.chains))
+            .chain(more);
         out.write(self.record, keys.map(|key| key + "\n").collect::<String>());
         Ok(())
     }
 
-    /// Removes what has come since, and any of `addresses` that has. `before` is the record's
-    /// content. Call it in `reset`, in a round after the programs have been stopped.
-    pub fn clear(
+    /// Like `clear`, and gives the rules of iptables that stay.
+    fn clear_since(
         &self,
         machine: &dyn Machine,
-        before: &str,
-        addresses: &[IpAddr],
+        before: &Record,
         out: &mut Changes,
-    ) -> Result<()> {
-        let is_new = |key: &str| !before.lines().any(|line| line == key);
-        let [links, namespaces, tables, own, rules @ ..] = survey(machine)?;
-        let mut things = own_addresses(&own, |address| addresses.contains(address));
-        things.extend(self.things(&links, &namespaces, &tables));
-        things.retain(|thing| is_new(&thing.key));
+    ) -> Result<Vec<String>> {
+        let [links, namespaces, tables, rules @ ..] = survey(machine)?;
+        let things = before.new_of(self.things(&links, &namespaces, &tables));
         let links: Vec<&str> = things
             .iter()
             .filter_map(|thing| thing.key.strip_prefix("link "))
             .collect();
-        iptables::clear(&rules, self.chains, &links, &is_new, out);
-        for thing in things {
-            out.run(&thing.key, thing.remove);
-        }
-        Ok(())
+        let staying = iptables::clear(&rules, self.chains, &links, before, out);
+        remove(things, out);
+        Ok(staying)
     }
 
     /// Devices come before namespaces, whose end takes devices with it at some later moment.
@@ -130,24 +144,33 @@ struct Thing {
     remove: Command,
 }
 
-fn survey(machine: &dyn Machine) -> Result<[Output; 10]> {
-    let [a, b, c, d, e, f] = iptables::SAVE;
-    machine.query([LINKS, NAMESPACES, TABLES, ADDRESSES, a, b, c, d, e, f].map(Command::new))
+fn remove(things: impl IntoIterator<Item = Thing>, out: &mut Changes) {
+    for thing in things {
+        out.run(&thing.key, thing.remove);
+    }
 }
 
-fn own_addresses(listing: &Output, wanted: impl Fn(&IpAddr) -> bool) -> Vec<Thing> {
-    let thing = |(device, range): (&str, &str)| {
-        let address = range.split('/').next()?;
-        let remove = Command::new(DELETE_ADDRESS).args([range, "dev", device]);
-        wanted(&address.parse().ok()?).then(|| Thing {
-            key: format!("address {address}"),
-            remove,
-        })
-    };
-    column(listing, 1)
-        .zip(column(listing, 3))
-        .filter_map(thing)
-        .collect()
+/// What a machine had before.
+struct Record<'a>(BTreeSet<&'a str>);
+
+impl<'a> Record<'a> {
+    fn new(content: &'a str) -> Self {
+        Self(content.lines().collect())
+    }
+
+    fn lacks(&self, key: &str) -> bool {
+        !self.0.contains(key)
+    }
+
+    fn new_of(&self, mut things: Vec<Thing>) -> Vec<Thing> {
+        things.retain(|thing| self.lacks(&thing.key));
+        things
+    }
+}
+
+fn survey(machine: &dyn Machine) -> Result<[Output; 9]> {
+    let [a, b, c, d, e, f] = iptables::SAVE;
+    machine.query([LINKS, NAMESPACES, TABLES, a, b, c, d, e, f].map(Command::new))
 }
 
 fn column(listing: &Output, index: usize) -> impl Iterator<Item = &str> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Names, matches};
+use super::{Names, Record, matches};
 use crate::{Changes, Command, Output};
 
 /// A pod brings its own iptables, which may use either back end. The last two serve
@@ -78,7 +78,8 @@ impl Table<'_> {
     }
 
     /// The lines that delete the chains, and each rule that names one of them or of the links.
-    fn removal(&self, chains: &[&str], links: &[&str]) -> String {
+    /// The rules that outlast them are added to `staying`.
+    fn removal(&self, chains: &[&str], links: &[&str], staying: &mut Vec<String>) -> String {
         let mut going = BTreeSet::new();
         going.extend(chains.iter().copied());
         // Calico puts rules of its own, which it marks, into the built-in chains.
@@ -94,13 +95,11 @@ impl Table<'_> {
                     ("--comment", comment) => calico && comment.starts_with("\"cali:"),
                     _ => false,
                 });
-            if names_one
-                && !rule
-                    .split(' ')
-                    .next()
-                    .is_some_and(|chain| going.contains(chain))
-            {
-                script.push_str(&format!("-D {rule}\n"));
+            let chain = rule.split(' ').next().unwrap_or_default();
+            match (going.contains(chain), names_one) {
+                (true, _) => {}
+                (false, true) => script.push_str(&format!("-D {rule}\n")),
+                (false, false) => staying.push(rule.to_string()),
             }
         }
         for verb in ["-F", "-X"] {
@@ -119,21 +118,23 @@ pub fn keys(saved: &Saved, names: Names) -> Vec<String> {
         .collect()
 }
 
-pub fn clear(
+/// Gives the rules that stay.
+pub(super) fn clear(
     saved: &Saved,
     names: Names,
     links: &[&str],
-    is_new: &dyn Fn(&str) -> bool,
+    before: &Record,
     out: &mut Changes,
-) {
+) -> Vec<String> {
+    let mut staying = Vec::new();
     for table in tables(saved, names) {
         let chains: Vec<&str> = table
             .chains
             .iter()
             .copied()
-            .filter(|chain| is_new(&table.key(chain)))
+            .filter(|chain| before.lacks(&table.key(chain)))
             .collect();
-        let removal = table.removal(&chains, links);
+        let removal = table.removal(&chains, links, &mut staying);
         if !removal.is_empty() {
             let transaction = format!("*{}\n{removal}COMMIT\n", table.name);
             let id = format!("{} {}", table.restore, table.name);
@@ -143,4 +144,5 @@ pub fn clear(
             );
         }
     }
+    staying
 }
