@@ -5,49 +5,32 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
-use keyway_api::{ClaimState, KKCluster, KKHost, KKHostSpec};
-use keyway_engine::{Event, Fault, Front, Outlook, Pins};
+use keyway_api::capi::Machine;
+use keyway_api::names::MANAGED_BY_ANNOTATION;
+use keyway_api::{ClaimState, Installed, KKCluster, KKHost};
+use keyway_engine::{Event, Fault, Front, Pins};
 use keyway_model::{Facts, Request};
 use keyway_sandbox::Plugin;
 use keyway_ssh::KeyRecorder;
 
 use super::journal::Journal;
-use super::{Input, Run, Stage, api_fault, fetch, versions};
+use super::{Input, Purpose, Run, Stage, api_fault, fetch, versions};
 use crate::context::Context;
-use crate::plugins;
+use crate::meta::annotation;
 use crate::runtime::{Group, Key, lock};
+use crate::{metrics, plugins, update};
 
 pub(super) struct JobFront {
     pub cx: Arc<Context>,
     pub run: Arc<Run>,
     pub journal: Arc<Journal>,
     pub kk_cluster: Option<Arc<KKCluster>>,
-    /// What was asked for, in a job that provisions.
-    pub request: OnceLock<Request>,
+    pub machine: Option<Arc<Machine>>,
+    /// What the plugins are asked for, and what the node then has.
+    pub asked: OnceLock<(Request, Installed)>,
 }
 
 impl JobFront {
-    /// Changes the KKHost, as long as it has the claim that the job works for.
-    async fn amend(&self, change: impl Fn(&mut KKHostSpec)) -> Result<Arc<KKHost>, Fault> {
-        let amended = self.cx.hosts.amend(&self.run.host, |host| {
-            if self.run.serves(host) {
-                change(&mut host.spec);
-            }
-        });
-        amended
-            .await
-            .map_err(|error| api_fault("write the KKHost", &error))?
-            .filter(|host| self.run.serves(host))
-            .ok_or_else(|| {
-                Fault::new(
-                    "Stopped",
-                    "the claim has been taken off the KKHost",
-                    "nothing",
-                )
-                .with_outlook(Outlook::Cancelled)
-            })
-    }
-
     /// Another host of the same cluster that has this machine ID.
     fn twin(&self, machine_id: &str) -> Option<Arc<KKHost>> {
         let (cx, own) = (&self.cx, &self.run.host);
@@ -101,7 +84,7 @@ impl JobFront {
 impl KeyRecorder for JobFront {
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
         let place = keyway_jobs::seen_key_name(address, port);
-        let recorded = self.amend(|spec| {
+        let recorded = self.run.amend(&self.cx, |spec| {
             spec.seen_keys
                 .entry(place.clone())
                 .or_insert_with(|| key.into());
@@ -132,6 +115,7 @@ impl Front for JobFront {
             Event::Change { summary, .. } => tracing::debug!("{summary}"),
             _ => {}
         }
+        metrics::event(&event);
         self.journal.add(&event);
     }
 
@@ -149,7 +133,18 @@ impl Front for JobFront {
 
     async fn inspected(&self, facts: &Facts) -> Vec<Fault> {
         self.run.saw(facts);
-        let provisions = self.request.get().is_some() && !facts.machine_id.is_empty();
+        if self.run.purpose == Purpose::Provision {
+            // Whoever resets the host may be another process, which must not take it for untouched.
+            let noted = self.run.amend(&self.cx, |spec| {
+                spec.claim
+                    .iter_mut()
+                    .for_each(|claim| claim.contacted = true);
+            });
+            if let Err(fault) = noted.await {
+                return vec![fault];
+            }
+        }
+        let provisions = self.run.purpose == Purpose::Provision && !facts.machine_id.is_empty();
         let twin = provisions.then(|| self.twin(&facts.machine_id)).flatten();
         let fault = |twin: Arc<KKHost>| {
             let cause = format!("KKHost {} has the same machine ID", Key::of(&*twin).name);
@@ -163,14 +158,25 @@ impl Front for JobFront {
     }
 
     async fn pinned(&self, pins: &Pins, installed: &BTreeMap<String, String>) -> Result<(), Fault> {
-        let pin = self.amend(|spec| {
+        let pin = self.run.amend(&self.cx, |spec| {
             if let Some(claim) = &mut spec.claim {
                 claim.plugins.clone_from(&pins.plugins);
                 claim.settings_digest.clone_from(&pins.settings);
+                claim.unadopted = None;
+                // A change in place is recorded only once it has succeeded.
+                if let Some((_, asked)) =
+                    self.asked.get().filter(|_| !self.run.purpose.is_in_place())
+                {
+                    claim.installed.clone_from(asked);
+                }
             }
         });
         let keep_versions = async {
-            let Some((cluster, request)) = self.kk_cluster.as_ref().zip(self.request.get()) else {
+            let own = self
+                .kk_cluster
+                .as_ref()
+                .filter(|cluster| annotation(&***cluster, MANAGED_BY_ANNOTATION).is_none());
+            let Some((cluster, (request, _))) = own.zip(self.asked.get()) else {
                 return Ok(None);
             };
             let key = Key::of(&**cluster);
@@ -183,6 +189,13 @@ impl Front for JobFront {
         };
         let (pinned, kept) = tokio::join!(pin, keep_versions);
         pinned.and(kept).map(drop)
+    }
+
+    async fn disrupting(&self) -> Result<(), Fault> {
+        match &self.machine {
+            Some(machine) => update::drain(&self.cx, &self.run, machine).await,
+            None => Ok(()),
+        }
     }
 
     async fn bootstrap_data(&self) -> Result<Option<Vec<u8>>, Fault> {
@@ -206,26 +219,19 @@ impl Front for JobFront {
                 }
             }
             self.run.enter(&self.cx, Stage::WaitingForBootstrapData);
-            if self
-                .run
-                .cancel
-                .run_until_cancelled(offers.changed())
-                .await
-                .is_none()
-            {
-                return Err(Fault::new("Stopped", "the job was stopped", "nothing")
-                    .with_outlook(Outlook::Cancelled));
-            }
+            // The sender lives as long as the run.
+            let _ = self.run.until_stopped(offers.changed()).await?;
         }
     }
 
     async fn bootstrap_starting(&self) -> Result<(), Fault> {
-        self.amend(|spec| {
-            spec.claim
-                .iter_mut()
-                .for_each(|claim| claim.bootstrap_started = true)
-        })
-        .await?;
+        self.run
+            .amend(&self.cx, |spec| {
+                spec.claim
+                    .iter_mut()
+                    .for_each(|claim| claim.bootstrap_started = true)
+            })
+            .await?;
         self.run.enter(&self.cx, Stage::Bootstrapping);
         Ok(())
     }

@@ -44,6 +44,10 @@ impl Journal {
         let mut entries = Entries::default();
         let (state, reason) = match purpose {
             Purpose::Provision => (InstanceState::Bootstrapping, "Provisioning"),
+            Purpose::Adopt => (InstanceState::Running, "Adopting"),
+            Purpose::Upgrade => (InstanceState::Running, "Upgrading"),
+            Purpose::Reconfigure => (InstanceState::Running, "Reconfiguring"),
+            Purpose::Look => (InstanceState::Pending, "Looking"),
             Purpose::Reset => (InstanceState::Cleaning, "Resetting"),
         };
         entries.status.instance_state = Some(state);
@@ -85,8 +89,8 @@ impl Journal {
     pub fn close(&self, result: &Result<(), Failure>) {
         let status = &mut lock(&self.entries).status;
         let (state, report) = match (result, self.purpose) {
-            (Ok(()), Purpose::Provision) => (InstanceState::Running, Report::good("Provisioned")),
             (Ok(()), Purpose::Reset) => (InstanceState::Cleaned, Report::pending("HostReset", "")),
+            (Ok(()), _) => (InstanceState::Running, Report::good("Provisioned")),
             (Err(failure), _) => {
                 let report = Report::from(failure);
                 set_step(&mut status.conditions, &failure.step, &report);
@@ -205,6 +209,8 @@ fn set_step(conditions: &mut Vec<Condition>, step: &Step, report: &Report) {
         Step::Plugin(Role::Distribution, _) => "Distribution",
         Step::Plugin(Role::Step, name) => &format!("Step-{name}"),
         Step::Bootstrap => "Bootstrap",
+        Step::Drain => "Drain",
+        Step::Verify => "Verify",
         Step::Reset => "Reset",
     };
     report.set(conditions, type_, None);

@@ -7,18 +7,19 @@ mod launch;
 mod run;
 mod secrets;
 mod versions;
+mod work;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use keyway_api::capi::{Cluster, Machine};
-use keyway_api::{Claim, KKCluster, KKHost, KKMachine};
+use keyway_api::{Claim, KKCluster, KKHost, KKMachine, NodeVersions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use inputs::{Input, Inputs, operator_group};
 pub(crate) use run::{Purpose, Run, Stage, State};
-pub(crate) use secrets::{API_SERVER_FAILED, NotedSecrets, api_fault, fetch};
+pub(crate) use secrets::{API_SERVER_FAILED, NotedSecrets, api_fault, fetch, is_object_name};
 
 use crate::context::Context;
 use crate::runtime::{Key, Reader, lock};
@@ -32,18 +33,61 @@ pub(crate) struct Family {
     pub kk_machine: Arc<KKMachine>,
 }
 
-/// What is to be done with a claimed host.
+/// What is to be done with a host.
 pub(crate) enum Work {
     Provision {
         family: Family,
         /// Whether the claim was made a moment ago, by this process.
         new_claim: bool,
     },
+    /// Gives a running node that Keyway did not install a ledger for the claim.
+    Adopt { family: Family },
+    /// Drains a running node, gives it these versions, and returns it to service.
+    Upgrade {
+        family: Family,
+        versions: NodeVersions,
+    },
+    /// Gives a running node the registry and proxy settings that have this fingerprint.
+    Reconfigure { family: Family, settings: String },
+    /// Learns the facts of a free host, and changes nothing. Its claim is an empty one.
+    Look { kk_cluster: Arc<KKCluster> },
     /// The objects that it came from may have gone.
     Reset {
         kk_cluster: Option<Arc<KKCluster>>,
         kk_machine: Option<Arc<KKMachine>>,
     },
+}
+
+impl Work {
+    fn purpose(&self) -> Purpose {
+        match self {
+            Self::Provision { .. } => Purpose::Provision,
+            Self::Adopt { .. } => Purpose::Adopt,
+            Self::Upgrade { .. } => Purpose::Upgrade,
+            Self::Reconfigure { .. } => Purpose::Reconfigure,
+            Self::Look { .. } => Purpose::Look,
+            Self::Reset { .. } => Purpose::Reset,
+        }
+    }
+
+    /// What sets it apart from other work with the same purpose and claim.
+    fn goal(&self) -> String {
+        match self {
+            Self::Upgrade { versions, .. } => format!("{versions:?}"),
+            Self::Reconfigure { settings, .. } => settings.clone(),
+            _ => String::new(),
+        }
+    }
+
+    fn family(&self) -> Option<&Family> {
+        match self {
+            Self::Provision { family, .. }
+            | Self::Adopt { family }
+            | Self::Upgrade { family, .. }
+            | Self::Reconfigure { family, .. } => Some(family),
+            Self::Look { .. } | Self::Reset { .. } => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -106,20 +150,19 @@ pub(crate) fn drive(
     work: Work,
 ) -> Option<Arc<Run>> {
     let key = Key::of(&**host);
-    let (purpose, new_claim) = match work {
-        Work::Provision { new_claim, .. } => (Purpose::Provision, new_claim),
-        Work::Reset { .. } => (Purpose::Reset, false),
-    };
+    let (purpose, goal) = (work.purpose(), work.goal());
     reader.follow(Run::topic(&key));
     let mut runs = lock(&cx.jobs.runs);
     let last = runs.get(&key).cloned();
     if let Some(last) = &last {
-        let same = last.purpose == purpose && last.token == claim.token;
+        let same = last.purpose == purpose && last.token == claim.token && last.goal == goal;
         match last.state() {
             State::Running(..) if !same => {
                 last.cancel.cancel();
                 return None;
             }
+            // A node is changed in place many times, and its claim says whether that is due.
+            State::Done if purpose.is_in_place() => {}
             State::Running(..) | State::Done if same => return Some(last.clone()),
             State::Failed(..) if same && !last.is_due(cx, reader) => return Some(last.clone()),
             _ => {}
@@ -129,12 +172,12 @@ pub(crate) fn drive(
         cx,
         last.as_deref(),
         key.clone(),
-        purpose,
+        &work,
         &claim.token,
-        new_claim,
     ));
     runs.insert(key.clone(), run.clone());
     drop(runs);
+    cx.queue.publish(&Run::topic(&key));
     launch::start(cx, &run, host.clone(), claim.clone(), work);
     Some(run)
 }

@@ -4,15 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use keyway_api::KKHost;
-use keyway_engine::{Failure, Outlook, Step};
+use keyway_api::{KKHost, KKHostSpec, NodeChange};
+use keyway_engine::{Failure, Fault, Outlook, Step};
 use keyway_model::Facts;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Inputs;
+use super::{Inputs, Work, api_fault};
 use crate::context::Context;
+use crate::report::Report;
 use crate::runtime::{Key, Reader, Topic, back_off, lock};
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -22,7 +23,18 @@ const FIRST_RETRY_OF_LOGIN: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Provision,
+    Adopt,
+    Upgrade,
+    Reconfigure,
+    Look,
     Reset,
+}
+
+impl Purpose {
+    /// Whether it changes a node that is running.
+    pub fn is_in_place(self) -> bool {
+        matches!(self, Self::Upgrade | Self::Reconfigure)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +62,7 @@ pub(crate) struct Run {
     pub purpose: Purpose,
     pub token: String,
     pub inputs: Inputs,
+    pub(super) goal: String,
     pub(super) cancel: CancellationToken,
     pub(super) bootstrap: watch::Sender<BootstrapSecret>,
     /// Attempts that failed in a row before this one.
@@ -60,6 +73,7 @@ pub(crate) struct Run {
     forgiven: AtomicBool,
     state: Mutex<State>,
     facts: Mutex<Option<Arc<Facts>>>,
+    progress: Mutex<Option<Report>>,
 }
 
 impl Run {
@@ -68,11 +82,20 @@ impl Run {
         cx: &Context,
         last: Option<&Run>,
         host: Key,
-        purpose: Purpose,
+        work: &Work,
         token: &str,
-        new_claim: bool,
     ) -> Self {
-        let repeated = last.filter(|last| last.purpose == purpose && !last.inputs.have_changed(cx));
+        let (purpose, goal) = (work.purpose(), work.goal());
+        let new_claim = matches!(
+            work,
+            Work::Provision {
+                new_claim: true,
+                ..
+            }
+        );
+        let repeated = last.filter(|last| {
+            last.purpose == purpose && last.goal == goal && !last.inputs.have_changed(cx)
+        });
         let (failures, earlier) = match repeated.map(|last| (last.failures, last.state())) {
             Some((failures, State::Failed(failure, _))) => {
                 (failures.saturating_add(1), Some(failure))
@@ -84,6 +107,7 @@ impl Run {
             purpose,
             token: token.into(),
             inputs: Inputs::default(),
+            goal,
             cancel: cx.jobs.stopping.child_token(),
             bootstrap: watch::Sender::new(None),
             failures,
@@ -92,6 +116,7 @@ impl Run {
             forgiven: AtomicBool::new(false),
             state: Mutex::new(State::Running(Stage::Working, earlier)),
             facts: Mutex::default(),
+            progress: Mutex::default(),
         }
     }
 
@@ -112,12 +137,68 @@ impl Run {
         }
     }
 
-    /// Whether it is for the claim that the host has now.
+    /// Whether it is for the claim that the host has now, or looks at a host that is still free.
     pub fn serves(&self, host: &KKHost) -> bool {
-        host.spec
-            .claim
-            .as_ref()
-            .is_some_and(|claim| claim.token == self.token)
+        match &host.spec.claim {
+            Some(claim) => claim.token == self.token,
+            None => self.purpose == Purpose::Look,
+        }
+    }
+
+    /// Changes the KKHost, as long as it has the claim that the job works for.
+    pub(super) async fn amend(
+        &self,
+        cx: &Context,
+        change: impl Fn(&mut KKHostSpec),
+    ) -> Result<Arc<KKHost>, Fault> {
+        let amended = cx.hosts.amend(&self.host, |host| {
+            if self.serves(host) {
+                change(&mut host.spec);
+            }
+        });
+        amended
+            .await
+            .map_err(|error| api_fault("write the KKHost", &error))?
+            .filter(|host| self.serves(host))
+            .ok_or_else(|| stopped("the claim has been taken off the KKHost"))
+    }
+
+    /// The change in place that the claim records as under way.
+    pub fn change(&self, cx: &Context) -> Option<NodeChange> {
+        let host = cx.hosts.peek(&self.host)?;
+        crate::update::change_of(&host).cloned()
+    }
+
+    pub async fn amend_change(
+        &self,
+        cx: &Context,
+        edit: impl Fn(&mut NodeChange),
+    ) -> Result<(), Fault> {
+        let amended = self.amend(cx, |spec| {
+            let claims = spec.claim.iter_mut();
+            claims
+                .flat_map(|claim| &mut claim.installed.change)
+                .for_each(&edit);
+        });
+        amended.await.map(drop)
+    }
+
+    /// Waits, unless the job is stopped first.
+    pub async fn until_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, Fault> {
+        let ended = self.cancel.run_until_cancelled(wait).await;
+        ended.ok_or_else(|| stopped("the job was stopped"))
+    }
+
+    /// What the job is waiting for, if that is worth telling.
+    pub fn progress(&self) -> Option<Report> {
+        lock(&self.progress).clone()
+    }
+
+    pub fn tell(&self, cx: &Context, report: impl Into<Option<Report>>) {
+        let report = report.into();
+        if std::mem::replace(&mut *lock(&self.progress), report.clone()) != report {
+            cx.queue.publish(&Self::topic(&self.host));
+        }
     }
 
     pub fn facts(&self) -> Option<Arc<Facts>> {
@@ -161,7 +242,7 @@ impl Run {
         *lock(&self.facts) = Some(Arc::new(facts.clone()));
     }
 
-    pub(super) fn enter(&self, cx: &Context, stage: Stage) {
+    pub fn enter(&self, cx: &Context, stage: Stage) {
         self.set(cx, State::Running(stage, None));
     }
 
@@ -197,4 +278,8 @@ impl Run {
         *lock(&self.state) = state;
         cx.queue.publish(&Self::topic(&self.host));
     }
+}
+
+fn stopped(cause: &str) -> Fault {
+    Fault::new("Stopped", cause, "nothing").with_outlook(Outlook::Cancelled)
 }

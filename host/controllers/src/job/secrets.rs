@@ -68,7 +68,7 @@ pub(crate) async fn fetch<K: Kind>(cx: &Context, key: &Key) -> Result<Option<K>,
     found.map_err(|error| api_fault(&format!("read {} {key}", K::kind(&())), &error))
 }
 
-fn is_object_name(name: &str) -> bool {
+pub(crate) fn is_object_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name
             .chars()
