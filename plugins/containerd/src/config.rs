@@ -1,15 +1,15 @@
 //! config.toml: the machine's own settings, then ours, then the operator's.
 
+use keyway_sdk::model::Task;
 use keyway_sdk::runtime::RegistryAddress;
 use keyway_sdk::{Changes, Machine, Problem, Result, Value, json, merge};
 
 use crate::installation::{Installation, Origin};
+use crate::our_keys::OurKeys;
 use crate::schema::{self, put, take};
 use crate::{Cx, registries, toml_text};
 
 const PATH: &str = "/etc/containerd/config.toml";
-/// The first line of a file with our login, so that we tell it from the user's when it must go.
-const LOGIN_NOTE: &str = "# Keyway keeps the login for ";
 
 pub fn write(
     cx: &Cx,
@@ -19,29 +19,35 @@ pub fn write(
 ) -> Result<()> {
     let only_registries =
         cx.is_reconfiguring() || (cx.progress.adopted && installation.origin == Origin::Found);
-    let (mut config, mut cri) = match installation.origin {
-        Origin::Ours if !only_registries => (json!({}), json!({})),
+    // On a running node, bootstrap data or a GPU's installer may have added to our file.
+    let (mut config, mut cri, mut keys) = match (installation.origin, cx.progress.task) {
+        (Origin::Ours, Task::Install) => (json!({}), json!({}), OurKeys::default()),
         _ => existing(machine)?,
     };
     let mut patch = json!({});
     if cx.settings.config.is_object() {
         patch = cx.settings.config.clone();
     }
-    let mut cri_patch = schema::take_cri(&mut patch);
-    let note = add_registries(cx, machine, &mut cri)?;
-    if !only_registries {
+    let mut cri_patch = login(cx, machine)?;
+    merge(&mut cri_patch, schema::take_cri(&mut patch));
+    keys.withdraw(&mut config, &mut cri, only_registries);
+    add_hosts_folder(&mut cri);
+    if only_registries {
+        let registry = take(&mut cri_patch, &["registry"]);
+        cri_patch = registry.map_or(json!({}), |registry| json!({ "registry": registry }));
+        patch = json!({});
+    } else {
         add_node_settings(cx, &mut cri);
-        merge(&mut cri, cri_patch);
-        merge(&mut config, patch);
-    } else if let Some(registry) = take(&mut cri_patch, &["registry"]) {
-        put(&mut cri, &["registry"], registry);
     }
+    keys.add(&patch, &cri_patch);
+    merge(&mut cri, cri_patch);
+    merge(&mut config, patch);
 
     let has_login = ["configs", "auths"]
         .iter()
         .any(|key| cri.get("registry").and_then(|r| r.get(key)).is_some());
     schema::put_cri(&mut config, cri, &installation.version);
-    let text = note.unwrap_or_default() + &toml_text::print(&config);
+    let text = keys.note() + &toml_text::print(&config);
     if has_login {
         out.write_secret(PATH, text);
     } else {
@@ -67,8 +73,7 @@ fn add_node_settings(cx: &Cx, cri: &mut Value) {
     }
 }
 
-/// Adds our folder of hosts files and the private registry's login. Gives the note on that login.
-fn add_registries(cx: &Cx, machine: &dyn Machine, cri: &mut Value) -> Result<Option<String>> {
+fn add_hosts_folder(cri: &mut Value) {
     let own_folders = take(cri, &["registry", "config_path"]);
     let others = own_folders
         .iter()
@@ -77,33 +82,30 @@ fn add_registries(cx: &Cx, machine: &dyn Machine, cri: &mut Value) -> Result<Opt
     let others = others.filter(|folder| !["", registries::FOLDER].contains(folder));
     let folders: Vec<&str> = [registries::FOLDER].into_iter().chain(others).collect();
     put(cri, &["registry", "config_path"], folders.join(":").into());
-
-    let Some(registry) = RegistryAddress::private(&cx.request.registry)? else {
-        return Ok(None);
-    };
-    let (server, secret) = (
-        registries::server(registry.host),
-        machine.registry_secret()?,
-    );
-    let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
-        return Ok(None);
-    };
-    let login = json!({ "username": username, "password": secret.password });
-    put(cri, &["registry", "configs", server, "auth"], login);
-    Ok(Some(format!("{LOGIN_NOTE}{server}\n")))
 }
 
-/// The machine's configuration and its CRI settings, less our earlier login and all that would
-/// keep CRI from working.
-fn existing(machine: &dyn Machine) -> Result<(Value, Value)> {
+/// The CRI settings that hold the private registry's login.
+fn login(cx: &Cx, machine: &dyn Machine) -> Result<Value> {
+    let Some(registry) = RegistryAddress::private(&cx.request.registry)? else {
+        return Ok(json!({}));
+    };
+    let secret = machine.registry_secret()?;
+    let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
+        return Ok(json!({}));
+    };
+    let auth = json!({ "username": username, "password": secret.password });
+    Ok(
+        json!({ "registry": { "configs": { registries::server(registry.host): { "auth": auth } } } }),
+    )
+}
+
+/// The machine's configuration and its CRI settings, less all that would keep CRI from working.
+fn existing(machine: &dyn Machine) -> Result<(Value, Value, OurKeys)> {
     let [text] = machine.read([PATH])?;
     let text = text.unwrap_or_default();
     let mut config = toml_text::parse(&text)
         .ok_or_else(|| Problem::new(format!("{PATH} is not valid TOML"), "correct or remove it"))?;
     let mut cri = schema::take_cri(&mut config);
-    if let Some(server) = text.lines().find_map(|line| line.strip_prefix(LOGIN_NOTE)) {
-        take(&mut cri, &["registry", "configs", server, "auth"]);
-    }
     if let Some(Value::Array(mut disabled)) = take(&mut config, &["disabled_plugins"]) {
         disabled.retain(|name| !schema::CRI_NAMES.iter().any(|cri| name == cri));
         put(&mut config, &["disabled_plugins"], disabled.into());
@@ -127,5 +129,5 @@ fn existing(machine: &dyn Machine) -> Result<(Value, Value)> {
     if dropped.iter().any(|table| *table != json!({})) {
         machine.log(&format!("the registry mirrors and TLS settings in {PATH} are off until reset: state them in the cluster's registry"));
     }
-    Ok((config, cri))
+    Ok((config, cri, OurKeys::noted_in(&text)))
 }

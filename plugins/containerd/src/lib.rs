@@ -4,6 +4,7 @@ mod config;
 mod downloads;
 mod images;
 mod installation;
+mod our_keys;
 mod registries;
 mod reset;
 mod schema;

@@ -1,3 +1,5 @@
+mod running;
+
 use keyway_sdk::model::Proxy;
 use keyway_sdk::testing::{Outcome, Trial};
 use keyway_sdk::{Value, json, strings};

@@ -145,7 +145,10 @@ fn converge(
     machine: &dyn Machine,
     out: &mut Changes,
 ) -> Result<()> {
-    if previous.is_some() && !running::containers_outlive_a_restart(cx, machine, out)? {
+    if let Some(previous) = previous
+        && running::may_restart(cx, previous)?
+        && !running::containers_outlive_a_restart(cx, machine, out)?
+    {
         return Ok(());
     }
     daemon::apply(cx, previous, machine, out)?;

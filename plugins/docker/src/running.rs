@@ -28,6 +28,17 @@ pub fn ensure_upgradable(cx: &Cx, previous: &Cx, machine: &dyn Machine) -> Resul
     }
 }
 
+/// Whether anything may change that dockerd reads only at its start.
+pub fn may_restart(cx: &Cx, previous: &Cx) -> Result<bool> {
+    Ok(cx.manages(daemon::UNIT)
+        || cx.progress.adopted
+        || cx.request.proxy.is_some()
+        || previous.request.proxy.is_some()
+        || cx.settings.config != previous.settings.config
+        || cx.exports.cgroup_driver != previous.exports.cgroup_driver
+        || daemon::registry_settings(cx)? != daemon::registry_settings(previous)?)
+}
+
 /// Without live-restore, a restart stops every container. A reload turns it on, so where it is
 /// off that takes a round of its own.
 pub fn containers_outlive_a_restart(

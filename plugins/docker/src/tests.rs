@@ -2,6 +2,7 @@ use keyway_sdk::testing::{Outcome, Trial};
 use keyway_sdk::{Value, json, strings};
 
 use crate::Docker;
+use crate::running::{LIVE_RESTORE, RELOAD};
 
 const CONFIG: &str = "/etc/docker/daemon.json";
 
@@ -173,5 +174,71 @@ fn reset_removes_the_bridge_and_rules_of_our_docker() {
             "iptables-restore --noflush --wait",
             "ip link delete dev docker0"
         ]
+    );
+}
+
+#[test]
+fn the_machines_docker_gets_live_restore_before_a_restart_and_loses_our_stale_settings() {
+    let mut trial = with_own_docker();
+    trial.context.request.registry.insecure_registries = strings(&["old"]);
+    trial.carry_out(&trial.apply().unwrap());
+    let previous = trial.context.clone();
+    trial.machine.answer(LIVE_RESTORE, "false\n");
+    assert!(!trial.upgrade(previous.clone()).unwrap().has("again"));
+
+    trial.context.request.registry.insecure_registries = strings(&["new"]);
+    let first = trial.reconfigure(previous.clone()).unwrap();
+    let reload = format!("run {RELOAD}");
+    assert_eq!(
+        first.lines(),
+        [&format!("write secret {CONFIG}"), &reload, "again"]
+    );
+    trial.carry_out(&first);
+    trial.context.round = 1;
+    assert!(trial.reconfigure(previous.clone()).unwrap_err().retry);
+
+    trial.machine.answer(LIVE_RESTORE, "true\n");
+    let config = parsed(&trial.reconfigure(previous).unwrap(), CONFIG);
+    assert_eq!(config["insecure-registries"], json!(["own", "new"]));
+    assert_eq!(config["live-restore"], true);
+}
+
+#[test]
+fn an_adopted_docker_keeps_its_programs_and_refuses_another_version() {
+    let mut trial = with_own_docker();
+    trial.context.progress.adopted = true;
+    trial.context.request.container_manager.version = Some("20.10.8".into());
+    let previous = trial.context.clone();
+    assert_eq!(trial.upgrade(previous.clone()).unwrap().lines(), [""; 0]);
+    trial.context.request.registry.insecure_registries = strings(&["new"]);
+    assert_eq!(
+        trial.upgrade(previous.clone()).unwrap().lines(),
+        [
+            &format!("write secret {CONFIG}"),
+            "enable start docker.service"
+        ]
+    );
+    trial.context.request.container_manager.version = Some("29.6.1".into());
+    let refusal = trial.upgrade(previous).unwrap_err();
+    assert!(refusal.cause.contains("does not replace it"), "{refusal}");
+}
+
+#[test]
+fn our_docker_goes_forward_and_not_back() {
+    let mut trial = Trial::<Docker>::default();
+    trial.carry_out(&trial.apply().unwrap());
+    let previous = trial.context.clone();
+    trial
+        .machine
+        .answer("dockerd --version", "Docker version 28.1.0, build 1");
+    let outcome = trial.upgrade(previous.clone()).unwrap();
+    assert!(outcome.has("install /usr/local/bin/dockerd"));
+    trial.context.request.container_manager.version = Some("27.0.1".into());
+    assert!(
+        trial
+            .upgrade(previous)
+            .unwrap_err()
+            .cause
+            .contains("may not read")
     );
 }

@@ -65,8 +65,8 @@ pub fn adopt(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
 
 /// An address may have passed to another machine since CAPKK last logged in.
 fn ensure_same_name(cx: &Cx, drop_in: &str) -> Result<()> {
-    let mut words = drop_in.split([' ', '"', '\n']);
-    match words.find_map(|word| word.strip_prefix("--hostname-override=")) {
+    let rest = drop_in.split("--hostname-override=").nth(1);
+    match rest.and_then(|rest| rest.split([' ', '"', '\n']).next()) {
         Some(name) if !name.eq_ignore_ascii_case(&cx.request.host.name) => Err(Problem::new(
             format!(
                 "the machine is the node {name:?}, not {:?}",

@@ -1,3 +1,5 @@
+mod running;
+
 use keyway_sdk::testing::Trial;
 use keyway_sdk::{Change, json};
 
@@ -148,7 +150,9 @@ fn reset_runs_kubeadm_only_where_it_is_and_asks_no_server() {
     trial.machine.answer("/usr/local/bin/kubeadm version", "");
     let spares_etcd = &trial.reset().unwrap().commands()[0];
     assert!(spares_etcd.ends_with("--skip-phases=remove-etcd-member"));
-    trial.machine.file("/etc/kubernetes/manifests/etcd.yaml", "");
+    trial
+        .machine
+        .file("/etc/kubernetes/manifests/etcd.yaml", "");
     assert_eq!(
         trial.reset().unwrap().commands()[0],
         "/usr/local/bin/kubeadm reset --force --kubeconfig /nonexistent --cri-socket=unix:///run/cri-dockerd.sock"
@@ -181,7 +185,7 @@ fn reset_clears_the_clusters_network_and_nothing_of_the_users() {
             "nft delete table ip kube-proxy",
         ]
     );
-    let Change::Run { command, .. } = &outcome.changes.as_slice()[0] else {
+    let Change::Run { command, .. } = &outcome.changes.as_slice()[1] else {
         panic!("{outcome:?}")
     };
     assert_eq!(

@@ -59,13 +59,33 @@ fn settings_of_the_wrong_type_are_a_problem() {
 }
 
 #[test]
-fn upgrade_is_refused_by_default() {
+#[should_panic(expected = "the capabilities do not cover: write /etc/motd")]
+fn a_step_upgrades_as_it_applies() {
     let trial = Trial::<Undeclared>::default();
+    let _ = trial.upgrade(trial.context.clone());
+}
+
+#[test]
+fn a_runtime_refuses_to_upgrade_and_to_adopt_unless_it_says_how() {
+    struct Bare;
+    impl Plugin for Bare {
+        type Settings = Settings;
+
+        fn describe() -> Description {
+            description!("bare", Role::Runtime)
+        }
+
+        fn apply(_: &Context<Settings>, _: &dyn Machine, _: &mut Changes) -> Result<()> {
+            Ok(())
+        }
+    }
+    let trial = Trial::<Bare>::default();
     let refusal = trial.upgrade(trial.context.clone()).unwrap_err();
     assert_eq!(
         refusal.cause,
-        "the plugin undeclared cannot upgrade a running node"
+        "the plugin bare cannot upgrade a running node"
     );
+    assert!(trial.adopt().is_err());
 }
 
 /// Splits a command line as systemd.service(5) says, failing where systemd would expand text.

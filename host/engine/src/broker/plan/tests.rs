@@ -199,6 +199,23 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
+    fn however_often_a_file_is_rewritten_only_the_users_is_backed_up(texts in prop::collection::vec("[abc]", 1..8)) {
+        let mut machine = Model::new();
+        machine.files.insert(FILES[0].into(), ("file:theirs".into(), 0o644));
+        for text in texts {
+            machine.apply(vec![write(FILES[0], &text)]);
+        }
+        let mut originals: Vec<_> = machine.ledger.about(FILES[0]).filter_map(|entry| match entry {
+            Entry::Path { before, backup, .. } => Some((before.as_str(), backup.as_ref()?)),
+            _ => None,
+        }).collect();
+        prop_assert_eq!(originals.len(), machine.ledger.about(FILES[0]).count());
+        originals.dedup();
+        prop_assert!(matches!(originals[..], [("file:theirs", _)]), "{:?}", originals);
+        prop_assert_eq!(machine.ledger.files_of("demo"), [FILES[0]]);
+    }
+
+    #[test]
     fn whatever_came_before_a_second_apply_changes_nothing(rounds in prop::collection::vec(any::<[Option<bool>; 5]>(), 1..5)) {
         let mut machine = Model::new();
         for round in rounds {
