@@ -18,6 +18,8 @@ pub use self::render::Shape;
 use crate::{list, merge, ssh_secret};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
+/// Cluster API replaces control planes one by one, and a busy machine takes minutes for each.
+const ROLLOUT_TIMEOUT: Duration = Duration::from_secs(1200);
 /// Between the looks of a long wait, each of which starts kubectl.
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -151,7 +153,7 @@ impl<'a> Cluster<'a> {
     /// Waits long for `check` to pass. Prints each new failure of it, and at the end what is amiss.
     pub fn wait_for<T>(&self, what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
         let mut last = String::new();
-        wait_for(what, TIMEOUT, || {
+        wait_for(what, ROLLOUT_TIMEOUT, || {
             check().inspect_err(|error| {
                 let state = format!("{error:#}");
                 if state != last {

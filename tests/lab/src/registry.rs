@@ -5,8 +5,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use crate::digest::sha256;
 use crate::parts::{self, KUBERNETES};
@@ -17,6 +17,7 @@ use crate::site::{GATEWAY, Site};
 
 /// The port of a lab's plain registry. Those with TLS take the next ones.
 pub(crate) const PORT: u16 = 5000;
+const OCI: &str = "application/vnd.oci.image";
 
 /// Whom a registry with TLS lets in.
 #[derive(Clone, Copy)]
@@ -133,6 +134,39 @@ impl Registry {
     /// Also serves the images of this Kubernetes version.
     pub fn add_kubernetes(&self, version: &str) -> Result<()> {
         add_images(&self.storage, version)
+    }
+
+    /// Adds an image that holds just this static program, and gives the image's full name.
+    pub fn add_program(&self, repository: &str, program: &Path) -> Result<String> {
+        let (folder, name) = program
+            .parent()
+            .zip(program.file_name())
+            .with_context(|| format!("{} is no file", program.display()))?;
+        let layer = Command::new("tar")
+            .args(["--create", "--dereference", "--owner=0", "--group=0", "-C"])
+            .args([Path::new(".").join(folder).as_os_str(), name])
+            .run_with(&[])?;
+        let describe = |kind: &str, content: &[u8]| -> Result<Value> {
+            let digest = self.add_blob(repository, content)?;
+            Ok(
+                json!({"mediaType": format!("{OCI}.{kind}"), "digest": digest, "size": content.len()}),
+            )
+        };
+        let layer = describe("layer.v1.tar", &layer)?;
+        let config = json!({
+            "architecture": "amd64",
+            "os": "linux",
+            "config": {"Entrypoint": [Path::new("/").join(name)]},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        });
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": format!("{OCI}.manifest.v1+json"),
+            "config": describe("config.v1+json", config.to_string().as_bytes())?,
+            "layers": [layer],
+        });
+        self.add_manifest(repository, "lab", manifest.to_string().as_bytes())?;
+        Ok(format!("{}/{repository}:lab", self.address))
     }
 
     /// Adds a blob to a repository, and gives its digest.

@@ -74,6 +74,7 @@ impl Shape<'_> {
                     "CONTROL_PLANE_ENDPOINT_IP",
                     endpoint.unwrap_or(VIRTUAL_ADDRESS),
                 )
+                .env("KUBE_VIP_ENABLED", self.kube_vip.to_string())
                 .env("INSTANCES", json!(instances).to_string())
                 .envs(self.variables.iter().copied())
                 .run()?;
