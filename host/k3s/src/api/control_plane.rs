@@ -160,17 +160,19 @@ fn rules() -> Vec<Value> {
             "the kind of datastore cannot change: the cluster's data would stay behind",
         ),
     ];
-    for name in [
-        "clusterCIDR",
-        "serviceCIDR",
-        "clusterDNS",
-        "clusterDomain",
-        "flannelBackend",
+    for (group, name, unset) in [
+        ("networking", "clusterCIDR", "''"),
+        ("networking", "serviceCIDR", "''"),
+        ("networking", "clusterDNS", "''"),
+        ("networking", "clusterDomain", "''"),
+        ("networking", "flannelBackend", "''"),
+        ("kubernetesComponents", "disableHelmController", "false"),
+        ("kubernetesComponents", "disableNetworkPolicy", "false"),
     ] {
-        let value = |object| server(object, &format!("?networking.?{name}.orValue('')"));
+        let value = |object| server(object, &format!("?{group}.?{name}.orValue({unset})"));
         rules.push(rule(
             &format!("{} in [{}]", value("self"), value("oldSelf")),
-            &format!("networking.{name} cannot change: k3s refuses a server that differs from the others in it"),
+            &format!("{group}.{name} cannot change: all servers of k3s must agree on it"),
         ));
     }
     rules

@@ -143,6 +143,11 @@ fn depart(facts: &Facts, server: &Server) -> Option<Step> {
 
 /// A dead member whose Machine went without us still counts against the quorum.
 fn remove_stray(facts: &Facts) -> Option<Step> {
+    // It could be the Node of such a Machine, and not yet matched with it.
+    let is_unmatched = |server: &Server| server.may_be_joining && facts.node_of(server).is_none();
+    if facts.machines.iter().any(is_unmatched) {
+        return None;
+    }
     let stray = facts.nodes().find(|node| {
         node.machine.is_none() && !node.alive && node.member == Member::In && facts.can_spare(node)
     })?;

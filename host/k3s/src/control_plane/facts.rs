@@ -54,9 +54,9 @@ pub(super) enum Stage {
 pub(super) struct Node {
     pub name: String,
     pub machine: Option<String>,
-    /// Its kubelet reports.
+    /// Its kubelet has not fallen silent.
     pub alive: bool,
-    /// So does its etcd member, as a voter, if it should have one.
+    /// Its kubelet reports, and its etcd member votes, if it should have one.
     pub healthy: bool,
     pub member: Member,
 }

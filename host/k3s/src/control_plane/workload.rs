@@ -83,7 +83,7 @@ fn read(node: &core::Node, machines: &[Machine], datastore: Datastore) -> Node {
         _ => Member::In,
     };
     // Ready stays false until there is a network plugin, which no step of ours waits for.
-    let alive = matches!(status("Ready"), Some("True" | "False"));
+    let reports = matches!(status("Ready"), Some("True" | "False"));
     let votes = member != Member::Out && status(IS_VOTER) == Some("True");
     let provider_id = node
         .spec
@@ -101,8 +101,8 @@ fn read(node: &core::Node, machines: &[Machine], datastore: Datastore) -> Node {
     Node {
         machine: machine.map(ResourceExt::name_any),
         name,
-        alive,
-        healthy: alive && (votes || datastore != Datastore::Etcd),
+        alive: status("Ready") != Some("Unknown"),
+        healthy: reports && (votes || datastore != Datastore::Etcd),
         member,
     }
 }

@@ -193,7 +193,7 @@ fn nothing_is_taken_away_that_could_not_be_replaced() {
 }
 
 #[test]
-fn a_member_with_no_machine_is_removed_only_when_dead() {
+fn a_member_with_no_machine_is_removed_only_when_dead_and_nobody_is_joining() {
     let mut facts = running(4, Datastore::Etcd);
     facts.replicas = 3;
     facts.machines.pop();
@@ -202,6 +202,14 @@ fn a_member_with_no_machine_is_removed_only_when_dead() {
     let stray = &mut facts.nodes.as_mut().unwrap()[3];
     (stray.alive, stray.healthy) = (false, false);
     assert_eq!(decide(&facts), Step::RemoveMember { node: "m3".into() });
+
+    facts.replicas = 4;
+    facts.machines.push(Server {
+        name: "new".into(),
+        may_be_joining: true,
+        ..Server::default()
+    });
+    assert_eq!(decide(&facts), Step::Wait(Wait::Health("new".into())));
 }
 
 #[test]
