@@ -1,4 +1,8 @@
+#if k3s
+# The ClusterClass `@CLASS@`, with its templates. The flavour `k3s-topology` makes a cluster of it.
+#else
 # The ClusterClass `keyway`, with its templates. The flavour `topology` makes a cluster of it.
+#end
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: KKClusterTemplate
 metadata:
@@ -7,22 +11,30 @@ spec:
   template:
     # What all clusters of the class share goes here: component, registry, proxy, plugins.
     spec:
+      #if k3s
+      distribution: k3s
+      #else
       distribution: kubernetes
+      #end
 ---
 #include machine-templates.yaml
 ---
-apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-kind: KubeadmControlPlaneTemplate
+apiVersion: controlplane.cluster.x-k8s.io/@API@
+kind: @FAMILY@ControlPlaneTemplate
 metadata:
   name: @NAME@-control-plane
 spec:
   template:
     spec:
+      #if k3s
+      k3sConfigSpec: {}
+      #else
       kubeadmConfigSpec:
         initConfiguration:
           #include node.yaml
         joinConfiguration:
           #include node.yaml
+      #end
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: ClusterClass
@@ -36,8 +48,8 @@ spec:
       name: @NAME@
   controlPlane:
     templateRef:
-      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-      kind: KubeadmControlPlaneTemplate
+      apiVersion: controlplane.cluster.x-k8s.io/@API@
+      kind: @FAMILY@ControlPlaneTemplate
       name: @NAME@-control-plane
     machineInfrastructure:
       templateRef:
@@ -51,8 +63,8 @@ spec:
       - class: worker
         bootstrap:
           templateRef:
-            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-            kind: KubeadmConfigTemplate
+            apiVersion: bootstrap.cluster.x-k8s.io/@API@
+            kind: @FAMILY@ConfigTemplate
             name: @NAME@-workers
         infrastructure:
           templateRef:
@@ -106,6 +118,8 @@ spec:
           description: Labels that the hosts must have, as in a KKMachine.
           type: object
           x-kubernetes-preserve-unknown-fields: true
+    #if k3s
+    #else
     - name: containerManager
       required: false
       schema:
@@ -113,6 +127,7 @@ spec:
           description: The container runtime and its version, as in a KKMachine.
           type: object
           x-kubernetes-preserve-unknown-fields: true
+    #end
   patches:
     - name: hosts
       definitions:
@@ -141,6 +156,8 @@ spec:
             - op: add
               path: /spec/template/spec/hostSelector
               valueFrom: {variable: hostSelector}
+    #if k3s
+    #else
     - name: container-manager
       enabledIf: "{{ if .containerManager }}true{{ end }}"
       definitions:
@@ -154,17 +171,25 @@ spec:
             - op: add
               path: /spec/template/spec/containerManager
               valueFrom: {variable: containerManager}
+    #end
     - name: control-plane-rollout
       description: >-
         From three control planes on, an old one goes before a new one comes, so an upgrade needs
         no spare host. Cluster API allows that for no fewer.
       definitions:
         - selector:
-            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-            kind: KubeadmControlPlaneTemplate
+            apiVersion: controlplane.cluster.x-k8s.io/@API@
+            kind: @FAMILY@ControlPlaneTemplate
             matchResources: {controlPlane: true}
           jsonPatches:
             - op: add
+              #if k3s
+              path: /spec/template/spec/rolloutStrategy
+              valueFrom:
+                template: |
+                  rollingUpdate:
+                    maxSurge: {{ if lt (int .builtin.controlPlane.replicas) 3 }}1{{ else }}0{{ end }}
+              #else
               path: /spec/template/spec/rollout
               valueFrom:
                 template: |
@@ -172,16 +197,27 @@ spec:
                     type: RollingUpdate
                     rollingUpdate:
                       maxSurge: {{ if lt (int .builtin.controlPlane.replicas) 3 }}1{{ else }}0{{ end }}
+              #end
     - name: kube-vip
+      #if k3s
+      description: Sets `files`, so add your own in a later patch.
+      #else
       description: Sets `files` and `postKubeadmCommands`, so add your own in a later patch.
+      #end
       enabledIf: "{{ .kubeVip.enabled }}"
       definitions:
         - selector:
-            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-            kind: KubeadmControlPlaneTemplate
+            apiVersion: controlplane.cluster.x-k8s.io/@API@
+            kind: @FAMILY@ControlPlaneTemplate
             matchResources: {controlPlane: true}
           jsonPatches:
             - op: add
+              #if k3s
+              path: /spec/template/spec/k3sConfigSpec/files
+              valueFrom:
+                template: |
+                  #include kube-vip.yaml
+              #else
               path: /spec/template/spec/kubeadmConfigSpec/files
               valueFrom:
                 template: |
@@ -190,3 +226,4 @@ spec:
               path: /spec/template/spec/kubeadmConfigSpec/postKubeadmCommands
               value:
                 #include kube-vip-login.yaml
+              #end

@@ -3,6 +3,9 @@
 #else
 # A cluster whose control planes share a virtual address, which kube-vip holds.
 #end
+#if k3s
+# It runs k3s, and needs the providers `keyway-k3s`. The version may be as v1.34.3+k3s1.
+#end
 #if pool
 # It takes its hosts from the namespace's KKHosts.
 #end
@@ -21,6 +24,9 @@ kind: KKCluster
 metadata:
   name: @NAME@
 spec:
+  #if k3s
+  distribution: k3s
+  #end
   controlPlaneLoadBalancer:
     host: "${CONTROL_PLANE_ENDPOINT_IP}"
   nodes:
@@ -40,8 +46,8 @@ spec:
 ---
 #include machine-templates.yaml
 ---
-apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-kind: KubeadmControlPlane
+apiVersion: controlplane.cluster.x-k8s.io/@API@
+kind: @FAMILY@ControlPlane
 metadata:
   name: @NAME@-control-plane
 spec:
@@ -50,6 +56,13 @@ spec:
   replicas: 1
   #else
   replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  #if k3s
+  rolloutStrategy:
+    rollingUpdate:
+      # From three servers on this is 0: an old one goes before a new one comes, so an upgrade
+      # needs no spare host. For one it is 1.
+      maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT##[3-9]}
+  #else
   rollout:
     strategy:
       type: RollingUpdate
@@ -58,12 +71,18 @@ spec:
         # upgrade needs no spare host. For one it is 1, as Cluster API demands.
         maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT##[3-9]}
   #end
+  #end
   machineTemplate:
     spec:
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: KKMachineTemplate
         name: @NAME@-control-plane
+  #if k3s
+  k3sConfigSpec:
+    files:
+      #include kube-vip.yaml
+  #else
   kubeadmConfigSpec:
     #if ignition
     format: ignition
@@ -78,6 +97,7 @@ spec:
     postKubeadmCommands:
       #include kube-vip-login.yaml
     #end
+  #end
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -91,7 +111,7 @@ spec:
     name: @NAME@
   controlPlaneRef:
     apiGroup: controlplane.cluster.x-k8s.io
-    kind: KubeadmControlPlane
+    kind: @FAMILY@ControlPlane
     name: @NAME@-control-plane
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -111,7 +131,7 @@ spec:
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
-          kind: KubeadmConfigTemplate
+          kind: @FAMILY@ConfigTemplate
           name: @NAME@-workers
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io

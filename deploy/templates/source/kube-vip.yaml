@@ -1,4 +1,8 @@
+#if k3s
+- path: /var/lib/rancher/k3s/agent/pod-manifests/kube-vip.yaml
+#else
 - path: /etc/kubernetes/manifests/kube-vip.yaml
+#end
   owner: root:root
   permissions: "0600"
   content: |
@@ -53,5 +57,9 @@
       volumes:
         - name: kubeconfig
           hostPath:
+            #if k3s
+            path: /etc/rancher/k3s/k3s.yaml
+            #else
             path: /etc/kubernetes/super-admin.conf
+            #end
             type: File

@@ -22,15 +22,19 @@ spec:
       containerManager: {type: docker}
       #end
 ---
-apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-kind: KubeadmConfigTemplate
+apiVersion: bootstrap.cluster.x-k8s.io/@API@
+kind: @FAMILY@ConfigTemplate
 metadata:
   name: @NAME@-workers
 spec:
   template:
+    #if k3s
+    spec: {}
+    #else
     spec:
       #if ignition
       format: ignition
       #end
       joinConfiguration:
         #include node.yaml
+    #end

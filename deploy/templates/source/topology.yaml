@@ -1,4 +1,4 @@
-# A cluster of the ClusterClass `keyway`. Cluster API needs CLUSTER_TOPOLOGY=true for it.
+# A cluster of the ClusterClass `@CLASS@`. Cluster API needs CLUSTER_TOPOLOGY=true for it.
 #include variables.yaml
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -8,7 +8,7 @@ spec:
   #include network.yaml
   topology:
     classRef:
-      name: keyway
+      name: @CLASS@
     version: ${KUBERNETES_VERSION}
     controlPlane:
       replicas: ${CONTROL_PLANE_MACHINE_COUNT}
