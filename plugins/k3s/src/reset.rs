@@ -28,11 +28,10 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     match cx.round {
         0 => {
             service::NAMES.iter().for_each(|name| out.stop(name));
-            out.run("stop-pods", Command::new(STOP_PODS).timeout(300));
             out.again();
         }
         1 => {
-            kill_shims(machine, out)?;
+            end_pods(machine, out)?;
             out.again();
         }
         _ => {
@@ -47,14 +46,18 @@ pub fn reset(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
     Ok(())
 }
 
-/// They stay in the stopped service's control group, and hold their pods' mounts.
-fn kill_shims(machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-    let groups = machine.query(service::NAMES.map(|name| Command::new(CONTROL_GROUP).arg(name)))?;
-    for (name, group) in service::NAMES.into_iter().zip(groups) {
+/// The shims stay in the stopped service's control group. The pods are killed too, since systemd
+/// would wait 90 seconds for one that ignores its first signal, and then keep its failed unit.
+fn end_pods(machine: &dyn Machine, out: &mut Changes) -> Result<()> {
+    let [server, agent] = service::NAMES;
+    let units = [server, agent, "kubepods.slice"];
+    let groups = machine.query(units.map(|name| Command::new(CONTROL_GROUP).arg(name)))?;
+    for (name, group) in units.into_iter().zip(groups) {
         if group.text().is_some_and(|path| !path.is_empty()) {
             out.run(&format!("kill {name}"), Command::new(KILL).arg(name));
         }
     }
+    out.run("stop-pods", Command::new(STOP_PODS).timeout(300));
     Ok(())
 }
 

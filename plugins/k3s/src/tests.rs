@@ -219,20 +219,33 @@ fn every_problem_of_a_machine_is_named_at_once() {
 }
 
 #[test]
-fn a_reset_ends_pods_before_their_shims_and_does_nothing_before_an_install() {
+fn a_reset_stops_k3s_before_it_kills_pods_and_does_nothing_before_an_install() {
     assert_eq!(at("v1.34.3").reset().unwrap().lines(), [""; 0]);
     let mut trial = installed();
-    assert_eq!(
-        trial.reset().unwrap().commands(),
-        ["systemctl stop kubepods.slice"]
-    );
+    let outcome = trial.reset().unwrap();
+    let stops = |change: &&Change| {
+        matches!(
+            change,
+            Change::Unit {
+                running: Some(false),
+                ..
+            }
+        )
+    };
+    assert_eq!(outcome.changes.as_slice().iter().filter(stops).count(), 2);
+    assert_eq!(outcome.commands(), [""; 0]);
+
     trial.context.round = 1;
-    trial.machine.answer(
-        "systemctl show --property=ControlGroup --value k3s-agent.service",
-        "/system.slice/k3s-agent.service\n",
-    );
-    let kill = "systemctl kill --signal=SIGKILL k3s-agent.service";
-    assert_eq!(trial.reset().unwrap().commands(), [kill]);
+    for unit in ["k3s-agent.service", "kubepods.slice"] {
+        let query = format!("systemctl show --property=ControlGroup --value {unit}");
+        trial.machine.answer(&query, &format!("/{unit}\n"));
+    }
+    let expected = [
+        "systemctl kill --signal=SIGKILL k3s-agent.service",
+        "systemctl kill --signal=SIGKILL kubepods.slice",
+        "systemctl stop kubepods.slice",
+    ];
+    assert_eq!(trial.reset().unwrap().commands(), expected);
 }
 
 #[test]

@@ -40,7 +40,8 @@ impl Service {
         self.send(Method::PATCH, path, Some(body)).await
     }
 
-    pub async fn apply(&self, path: &str, body: Value) -> Result<Value> {
+    pub async fn apply(&self, path: &str, mut body: Value) -> Result<Value> {
+        body["metadata"]["name"] = path.rsplit('/').next().into();
         let body = ("application/apply-patch+yaml", body);
         let path = format!("{path}?fieldManager=k3s");
         self.send(Method::PATCH, &path, Some(body)).await
