@@ -72,6 +72,8 @@ metadata:
   name: keyway-hooks
   namespace: keyway-system
 spec:
+  # Cluster API's manager waits for the hooks, and our readiness may wait for its conversions.
+  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: keyway}
   ports:
     - {name: https, port: 443, targetPort: hooks}

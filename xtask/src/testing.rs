@@ -149,6 +149,12 @@ mod tests {
     }
 
     #[test]
+    fn the_workflow_runs_each_long_scenario() {
+        let workflow = include_str!("../../.github/workflows/ci.yml");
+        assert!(workflow.contains(&format!("name: [{}]", LONG.join(", "))));
+    }
+
+    #[test]
     fn only_the_top_module_decides_a_tests_scenario() {
         let tests = ["r#move::pool::a", "r#move::b", "alpha::ha::c"].map(String::from);
         assert_eq!(scenarios(&tests), ["alpha", "move"]);

@@ -23,6 +23,8 @@ use clap_complete::Shell;
 
 /// The work is waiting on networks, and each thread costs memory.
 const MAX_WORKERS: usize = 4;
+/// kube logs each refused connection as an error, though its caller reports those that matter.
+const CONTROLLER_LOG: &str = "warn,keyway=info,kube_client::client::builder=off";
 
 /// Turns Linux machines that answer SSH into Kubernetes nodes.
 #[derive(Parser)]
@@ -87,7 +89,7 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let command = Cli::parse().command;
     let (level, format) = match &command {
-        Command::Controller(options) => ("warn,keyway=info", options.log_format),
+        Command::Controller(options) => (CONTROLLER_LOG, options.log_format),
         _ => ("warn", logging::Format::Text),
     };
     logging::init(level, format);

@@ -3,6 +3,7 @@
 
 mod background;
 mod cache;
+mod clusterctl;
 mod container;
 mod digest;
 mod docker;
@@ -32,6 +33,7 @@ mod workload;
 
 pub use background::in_background;
 pub use cache::cache_dir;
+pub use clusterctl::Clusterctl;
 pub use digest::sha256;
 pub use docker::{DOCKER, docker_archive};
 pub use host::Host;

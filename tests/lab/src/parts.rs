@@ -243,6 +243,17 @@ pub(crate) fn cluster_api() -> Result<PathBuf> {
     )
 }
 
+/// Cluster API's providers as a local repository of clusterctl, and their programs in `images`.
+pub(crate) fn cluster_api_providers() -> Result<PathBuf> {
+    Recipe::new("providers", include_str!("../recipes/providers.sh"))
+        .args([CLUSTER_API])
+        .args([
+            kubernetes(KUBERNETES)?.join("kubectl"),
+            cluster_api()?.join("bin"),
+        ])
+        .get_with(go_toolchain)
+}
+
 fn release(component: &str, version: &str, inputs: &[PathBuf]) -> Result<PathBuf> {
     Recipe::new(
         format!("release-{component}-{version}"),
@@ -310,7 +321,7 @@ pub fn prepare() -> Result<()> {
     let builders: [fn() -> Result<PathBuf>; 8] = [
         host_runc,
         seaweedfs,
-        cluster_api,
+        cluster_api_providers,
         || images(KUBERNETES),
         || images(KUBERNETES_PREVIOUS),
         || kubernetes_release(KUBERNETES_PREVIOUS),

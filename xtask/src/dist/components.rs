@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::{Files, VERSION, read};
 use crate::root;
 
+const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
+
 /// One provider of the release.
 pub struct Provider {
     /// What follows `--infrastructure`, `--bootstrap` or `--control-plane`.
@@ -105,11 +107,11 @@ impl Provider {
 
     fn mark(&self, object: &mut Value) {
         if object["kind"] == "Deployment" {
-            self.mark(&mut object["spec"]["template"]);
+            object["spec"]["template"]["metadata"]["labels"][PROVIDER_LABEL] = self.label().into();
         }
         let is_namespace = object["kind"] == "Namespace";
         let labels = &mut object["metadata"]["labels"];
-        labels["cluster.x-k8s.io/provider"] = self.label().into();
+        labels[PROVIDER_LABEL] = self.label().into();
         // Without it, `clusterctl move` would not see the kinds of an install by kubectl.
         labels["clusterctl.cluster.x-k8s.io"] = "".into();
         if is_namespace {

@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{list, object, secret, version};
-use keyway_lab::{Host, Lab, Snapshot, condition, in_parallel, wait_for};
+use keyway_e2e::{component_configs, list, object, secret, version};
+use keyway_lab::{Host, Lab, Registry, Snapshot, condition, in_parallel, wait_for};
 use serde_json::{Value, json};
 
 pub const TIMEOUT: Duration = Duration::from_secs(180);
@@ -26,6 +26,13 @@ pub struct Before(Vec<(Host, Snapshot)>);
 impl Before {
     pub fn take(hosts: &[Host]) -> Result<Self> {
         in_parallel(hosts, |host| Ok((host.clone(), host.snapshot()?))).map(Self)
+    }
+
+    /// For a host that has been reinstalled.
+    pub fn retake(&mut self, host: &Host) -> Result<()> {
+        self.0.retain(|(known, _)| known.name() != host.name());
+        self.0.push((host.clone(), host.snapshot()?));
+        Ok(())
     }
 
     pub fn assert_restored(&self, host: &Host) -> Result<()> {
@@ -139,4 +146,21 @@ pub fn add_sudo_user(host: &Host, user: &str, password: &str) -> Result<()> {
         "useradd -m -G sudo {user}; chpasswd </root/login; rm /root/login"
     ))
     .map(drop)
+}
+
+/// Bootstrap data that names no CRI socket, so kubeadm has to find it.
+pub fn kubeadm_init(registry: &Registry) -> String {
+    let cluster = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "kubernetesVersion": version(),
+        "imageRepository": registry.address(),
+        "networking": {"podSubnet": "10.244.0.0/16"},
+    });
+    let [proxy, kubelet] = component_configs();
+    let data = json!({
+        "write_files": [{"path": "/run/kubeadm.yaml", "content": format!("{cluster}\n---\n{proxy}\n---\n{kubelet}\n")}],
+        "runcmd": ["kubeadm init --config /run/kubeadm.yaml"],
+    });
+    format!("#cloud-config\n{data}\n")
 }

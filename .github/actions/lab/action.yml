@@ -1,0 +1,16 @@
+name: Lab
+description: Installs what the lab cannot install itself, and makes room for its parts
+runs:
+  using: composite
+  steps:
+    - uses: mamba-org/setup-micromamba@v2
+      with:
+        init-shell: none
+        micromamba-binary-path: /usr/local/bin/micromamba
+    - shell: bash
+      run: |
+        sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
+        # The lab's hosts need these of the kernel, and cannot load them.
+        sudo modprobe --all overlay br_netfilter nf_tables
+        rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal \
+          --component clippy,rustfmt --target wasm32-unknown-unknown
