@@ -8,5 +8,9 @@ esac
 if [ "$3" != true ] && systemctl -q is-enabled -- "$1" 2>/dev/null; then
   systemctl -q --no-reload disable -- "$1" || exit
 fi
+# With the file gone, systemctl no longer finds the links that enabled the unit.
+for link in /etc/systemd/system/*.wants/"$1"; do
+  [ "$3" = true ] || [ ! -L "$link" ] || [ -e "$link" ] || rm -f -- "$link"
+done
 systemctl -q reset-failed -- "$1" 2>/dev/null
 exit 0

@@ -83,7 +83,7 @@ fn a_reset_follows_a_failure_at_any_step_and_spares_what_is_the_users() -> Resul
     let failing = cli.file("failing", "#!/bin/sh\nexit 1\n")?;
     shared.resets_after(&cli, || {
         fails(&cli, "apply", &["--bootstrap", &failing], "bootstrap")?;
-        // As a reset leaves it that is cut before systemd has heard of the removal.
+        // systemd has not heard of the removal, as after a reset that was cut there.
         host.sh("rm /etc/systemd/system/kubelet.service").map(drop)
     })?;
 
