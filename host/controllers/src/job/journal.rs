@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Purpose;
 use crate::logs::Log;
-use crate::report::{Mood, READY, Report};
+use crate::report::{Mood, READY, Report, is_terminating};
 use crate::runtime::{Key, apply_params, lock};
 
 /// Events are gathered for this long, and then written together.
@@ -149,6 +149,7 @@ impl Journal {
                 .await
                 {
                     Ok(()) => written = Some(status),
+                    Err(error) if is_terminating(&error) => {}
                     Err(error) => tracing::warn!(%error, "cannot write the KKInstance"),
                 }
             }

@@ -15,12 +15,11 @@ use tokio::time::Instant;
 
 use crate::context::Context;
 use crate::job::{Input, Inputs, NotedSecrets, api_fault, fetch};
-use crate::meta::{after, cluster_name};
+use crate::meta::{MOVE_LABEL, after, cluster_name};
 use crate::runtime::{Group, Key, Reader, is_race, lock};
 
 const KEYED: &str = "keyed-";
 const KEY_FIELD: &str = "key";
-const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 /// How long a restore gets to bring the key back. A new key costs each node a login.
 const RESTORE_GRACE: Duration = Duration::from_secs(600);
 /// Settings that cannot be read are tried again after this, as the cause may be a file.

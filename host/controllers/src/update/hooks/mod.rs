@@ -19,7 +19,7 @@ use kube::{Api, Client};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::runtime::back_off;
+use crate::runtime::{back_off, is_race};
 use authority::{Authority, Identity};
 
 /// How often the server's certificate is renewed, and the ExtensionConfig checked.
@@ -97,6 +97,8 @@ async fn keep_up(
         failures = failures.saturating_add(1);
         match upkeep().await {
             Ok(Ok(())) => failures = 0,
+            // Another replica was first, and the watch tells of its authority.
+            Err(authority::Error::Api(error)) if is_race(&error) => {}
             Ok(Err(error)) => tracing::warn!(
                 "cannot register the in-place update hooks, so upgrades replace Machines: {error}"
             ),
