@@ -18,12 +18,17 @@ pub fn wait_for<T>(
 ) -> Result<T> {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         match check() {
             Ok(value) => return Ok(value),
             Err(last) if start.elapsed() >= timeout => {
                 return Err(last.context(format!("waited {timeout:?} for {what}")));
             }
-            Err(_) => thread::sleep((start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)),
+            Err(_) => {
+                let usual = (start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                // On a busy machine, asking would slow down what is waited for.
+                thread::sleep(usual.max((asked.elapsed() * 2).min(LONGEST_PAUSE * 6)));
+            }
         }
     }
 }
