@@ -1,6 +1,7 @@
 #!/bin/sh
 # What a user has on a host before it becomes a node.
 set -eu
+ip netns add blue
 ip link add br-user up type bridge
 ip address add 192.168.7.1/24 dev br-user
 # The kernel's own tunl0 cannot be deleted, so it outlasts a cluster.
