@@ -80,9 +80,17 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    /// Whether somebody else wrote first, so that a second try will do.
+    /// Whether somebody else wrote or deleted the object first, so that a second try will do.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Api(kube::Error::Api(status)) if status.code == 409)
+        let Self::Api(kube::Error::Api(status)) = self else {
+            return false;
+        };
+        // A kind that is not served is not found either, but then no object is named.
+        let names_object = status
+            .details
+            .as_ref()
+            .is_some_and(|it| !it.name.is_empty());
+        status.code == 409 || (status.code == 404 && names_object)
     }
 
     pub fn why(&self) -> Why {
