@@ -1,5 +1,7 @@
 use keyway_sdk::testing::{Outcome, Trial};
 use keyway_sdk::{Change, Value, json};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::{K3s, config};
 
@@ -277,5 +279,16 @@ fn the_data_folder_is_read_however_it_is_quoted() {
         ("data-dir: /\n", None),
     ] {
         assert_eq!(config::data_dir(text), folder, "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_value_makes_a_data_folder_of_the_root_or_of_a_relative_path(value in "[ /a#:,'\"é\n]{0,10}") {
+        let text = format!("data-dir:{value}");
+        let folder = config::data_dir(&text).unwrap_or("/none");
+        prop_assert!(folder.starts_with('/') && !folder.trim_matches('/').is_empty());
     }
 }

@@ -17,7 +17,7 @@ pub struct Member<'a> {
 pub fn members(hosts: &[Host]) -> Result<Vec<Member<'_>>> {
     let ask = |host: &Host| {
         host.sh(&format!(
-            "cd {TLS}; curl -fsS -m 5 --cacert peer-ca.crt --cert peer-server-client.crt \
+            "cd {TLS}; curl -fsS -m 5 --http1.1 --cacert peer-ca.crt --cert peer-server-client.crt \
              --key peer-server-client.key https://{}:2380/members",
             host.address()
         ))

@@ -43,6 +43,8 @@ fn an_offline_cluster_runs_pods_is_upgraded_under_them_and_leaves_only_volumes()
     ensure!(again.is_empty(), "a second apply changed {again:?}");
 
     apply("agent", &old, &[])?;
+    let refusal = agent.sh("! sh /opt/install.sh agent --node-name=other 2>&1")?;
+    ensure!(refusal.contains("config.yaml"), "{refusal}");
     let url = format!("https://{}:6443", server.address());
     let refusal = agent.sh(&format!(
         "! timeout 20 k3s agent --server={url} --token=wrong --data-dir=/srv/wrong 2>&1; rm -rf /srv/wrong"
