@@ -51,7 +51,10 @@ pub(super) async fn reconcile(
         }
         Err(obstacle) => obstacle,
     };
-    let deadline = deleting.then(|| after_deletion(&**kk_machine, cx.options.reset_timeout));
+    // The deletion may be older than any timeout, and its KKHost only a moment away.
+    let is_coming = obstacle.mood == Mood::Pending && gets_hosts(estate);
+    let deadline =
+        (deleting && !is_coming).then(|| after_deletion(&**kk_machine, cx.options.reset_timeout));
     if deadline.is_none_or(|deadline| Instant::now() < deadline) {
         return status::write(cx, estate, &obstacle)
             .await
@@ -66,6 +69,12 @@ pub(super) async fn reconcile(
         .announce(&cx.client, kk_machine.object_ref(&()))
         .await;
     Ok(None)
+}
+
+/// Whether the hosts that the machine's KKCluster lists will become KKHosts.
+fn gets_hosts(estate: &Estate) -> bool {
+    let kk_cluster = estate.kk_cluster.as_deref();
+    estate.cluster.is_some() && kk_cluster.is_some_and(|found| !is_deleting(found))
 }
 
 fn place(cx: &Context, reader: &Reader<'_>, machine: &KKMachine) -> Option<Place> {

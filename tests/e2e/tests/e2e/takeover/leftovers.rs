@@ -48,6 +48,10 @@ fn what_capkk_left_undone_is_finished_and_no_host_in_use_is_taken_or_reset() -> 
     page::resume(&lab)?;
     let new = wait_until_provisioned(&lab, "new")?;
     assert_eq!(new["spec"]["providerID"], capkk::provider_id(going));
+    // A new install would hide that the host was never reset.
+    let events = management.list("events --field-selector=involvedObject.name=going")?;
+    let has_event = |reason: &str| events.iter().any(|event| event["reason"] == reason);
+    assert!(has_event("HostReset") && !has_event("HostGivenUp"));
     assert!(!node::has_capkks_kubelet(going));
     node::assert_data_kept(going)?;
     management.kubectl(&["wait", "--for=delete", "machine/old", "--timeout=180s"])?;
