@@ -153,13 +153,17 @@ fn assert_described_as_healthy(clusterctl: &Clusterctl<'_>, cluster: &Cluster<'_
             .run()?;
         let is_well = |object: &str| {
             let mut lines = tree.lines();
-            lines.any(|line| line.contains(object) && line.contains("True"))
+            lines.any(|line| {
+                line.trim_start_matches([' ', '├', '└', '─', '│'])
+                    .starts_with(object)
+                    && line.contains("True")
+            })
         };
         let objects = [
-            "Cluster/second",
-            "KKCluster/",
-            "KubeadmControlPlane/",
-            "KKMachine/",
+            "Cluster ",
+            "KKCluster ",
+            "KubeadmControlPlane ",
+            "KKMachine ",
         ];
         let is_amiss = tree.contains("False") || tree.contains("Unknown");
         ensure!(objects.into_iter().all(is_well) && !is_amiss, "\n{tree}");
