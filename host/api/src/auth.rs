@@ -108,7 +108,9 @@ impl Login {
         }
     }
 
-    fn without_credentials(&self) -> Self {
+    /// A copy that may be written to another object.
+    #[must_use]
+    pub fn without_credentials(&self) -> Self {
         Self {
             password: Sensitive::default(),
             private_key: Sensitive::default(),

@@ -268,7 +268,7 @@ fn every_crd_has_the_contract_label_and_no_template_is_immutable() {
         let kind = &crd["spec"]["names"]["kind"];
         assert_eq!(
             crd.to_string().contains("oldSelf"),
-            kind == "KKCluster",
+            kind == "KKCluster" || kind == "KKHost",
             "{kind}"
         );
     }

@@ -107,7 +107,8 @@ impl Cached for KKCluster {
             .plugins
             .iter()
             .map(|entry| entry.config_map.as_str());
-        let mut groups = Vec::from_iter(cluster_name(self).map(Group::OfCluster));
+        let mut groups = vec![Group::All];
+        groups.extend(cluster_name(self).map(Group::OfCluster));
         groups.extend(
             login_secret_names(&self.spec.nodes.auth)
                 .into_iter()

@@ -181,7 +181,7 @@ pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>, separator:
 }
 
 /// Whether the namespace is being deleted, so that nothing can be created in it.
-fn is_terminating(error: &kube::Error) -> bool {
+pub(crate) fn is_terminating(error: &kube::Error) -> bool {
     let kube::Error::Api(status) = error else {
         return false;
     };

@@ -7,7 +7,7 @@ mod status;
 use std::sync::Arc;
 
 use keyway_api::names::HOST_FINALIZER;
-use keyway_api::{Claim, ClaimState, KKHost};
+use keyway_api::{Claim, ClaimState, KKCluster, KKHost};
 use kube::api::{DeleteParams, Preconditions};
 use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
@@ -114,7 +114,9 @@ pub(crate) async fn reconcile(
     {
         let kk_cluster = match listed_as(&host) {
             Some((owner, _)) => cx.kk_clusters.get(reader, &key.sibling(owner)),
-            None => cluster_key.and_then(|cluster| cx.infrastructure(reader, &cluster)),
+            None => cluster_key
+                .and_then(|cluster| cx.infrastructure(reader, &cluster))
+                .or_else(|| lender(cx, reader, &host, claim)),
         };
         if let Some(kk_cluster) = &kk_cluster {
             claim.auth = kk_cluster.spec.nodes.auth.without_credentials();
@@ -166,6 +168,31 @@ pub(crate) async fn reconcile(
         next = end_rest(cx, reader, key);
     }
     status::write(cx, reader, &host).await.map(|()| next)
+}
+
+/// A KKCluster that may take this dirty host, and lends its login if the claim's has gone.
+fn lender(
+    cx: &Context,
+    reader: &Reader<'_>,
+    host: &KKHost,
+    claim: &Claim,
+) -> Option<Arc<KKCluster>> {
+    let (key, login) = (Key::of(host), host.spec.host.auth.or(&claim.auth).login);
+    if claim.state != ClaimState::Dirty
+        || login != login.without_credentials()
+        || !login.private_key_path.is_empty()
+        || cx.secrets.exists(reader, &key.sibling(&login.secret))
+    {
+        return None;
+    }
+    let mut clusters = cx
+        .kk_clusters
+        .arrivals(reader, &Group::All.beside(&key))
+        .into_iter();
+    clusters.find(|cluster| {
+        cx.looks_after(&**cluster)
+            && keyway_jobs::in_cluster_pool(&cluster.spec.nodes, host.labels()).unwrap_or(false)
+    })
 }
 
 /// Makes `clusterctl move` wait while a job works on the machine. The move's pause ends that job.

@@ -31,13 +31,15 @@ pub(crate) fn with_fixed_addresses(entry: &Host, own: &KKHostSpec) -> Host {
     host
 }
 
+/// An edition of the namespace's free hosts, and its shortlists by kind of machine.
+type Shortlists = (u64, HashMap<String, Result<Shortlist, Fault>>);
+
 /// The hosts that one version of a KKCluster lists.
 pub(crate) struct Listing {
     cluster: Arc<KKCluster>,
     pub pool: keyway_jobs::Pool,
     positions: HashMap<String, usize>,
-    /// By kind of machine, for one edition of the namespace's free hosts.
-    shortlists: Mutex<(u64, HashMap<String, Result<Shortlist, Fault>>)>,
+    shortlists: Mutex<Shortlists>,
 }
 
 impl Listing {

@@ -1,5 +1,7 @@
 //! Pauses, clusters that another controller manages, and deletions with something missing.
 
+use std::fs;
+
 use anyhow::{Result, ensure};
 use keyway_e2e::{SSH_SECRET, checkout, instance, ssh_secret};
 use keyway_lab::{Host, Lab};
@@ -144,29 +146,24 @@ fn dead_hosts_are_cleaned_after_their_cluster_has_gone(
     space: &Space<'_>,
     hosts: &[Host],
 ) -> Result<()> {
-    let mut nodes = listing(&hosts[0]);
-    nodes["nodes"]["selector"] = json!({});
+    // The pool host's login goes with its KKCluster, so the next cluster has to lend its own.
+    let key = fs::read_to_string(space.lab.private_key())?;
+    let inline = json!({"nodes": {"auth": {"secret": null, "privateKey": key}}});
     let mut objects = vec![
         bootstrap_data(),
         ssh_secret(space.lab)?,
         pool_host(&hosts[1], &json!({})),
     ];
-    objects.extend(space.cluster("doomed", &nodes)?);
-    objects.extend(
-        ["m", "n"]
-            .iter()
-            .flat_map(|name| machine("doomed", name, json!({}))),
-    );
+    for (name, spec) in [("doomed", listing(&hosts[0])), ("keyed", inline)] {
+        objects.extend(space.cluster(name, &spec)?);
+        objects.extend(machine(name, name, json!({})));
+    }
     space.apply(&objects)?;
     space.until_machines(&[("Provisioned", 2)])?;
     hosts
         .iter()
         .try_for_each(|host| host.sh("systemctl stop ssh").map(drop))?;
-    space.delete("cluster/doomed")?;
-    for host in ["kkhost/listed", "kkhost/pooled"] {
-        space.until_field(host, "/status/phase", "Dirty")?;
-        space.until_field(host, "/status/reason", "Unreachable")?;
-    }
+    space.delete("cluster/doomed cluster/keyed")?;
 
     space.apply(
         &[
@@ -177,6 +174,10 @@ fn dead_hosts_are_cleaned_after_their_cluster_has_gone(
     )?;
     space.until_reason("kkmachine/late", "Ready", "WaitingForHost")?;
     space.delete("machine/late")?;
+    for host in ["kkhost/listed", "kkhost/pooled"] {
+        space.until_field(host, "/status/phase", "Dirty")?;
+        space.until_field(host, "/status/reason", "Unreachable")?;
+    }
     hosts
         .iter()
         .try_for_each(|host| host.sh("systemctl start ssh").map(drop))?;
