@@ -1,4 +1,4 @@
-# `cargo xtask generate` writes this file from the types in host/api.
+# `cargo xtask generate` writes this file from the Rust types under host/.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

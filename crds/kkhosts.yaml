@@ -1,9 +1,10 @@
-# `cargo xtask generate` writes this file from the types in host/api.
+# `cargo xtask generate` writes this file from the Rust types under host/.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io/move: ""
   name: kkhosts.infrastructure.cluster.x-k8s.io
 spec:
   group: infrastructure.cluster.x-k8s.io
@@ -38,6 +39,10 @@ spec:
       type: date
     - jsonPath: .spec.roles
       name: Roles
+      priority: 1
+      type: string
+    - jsonPath: .spec.failureDomain
+      name: Domain
       priority: 1
       type: string
     - jsonPath: .status.arch
@@ -179,12 +184,172 @@ spec:
                   or a restore.
                 nullable: true
                 properties:
+                  adopted:
+                    description: Whether the node was running before Keyway came, as one that CAPKK made.
+                    type: boolean
+                  auth:
+                    description: >-
+                      The KKCluster's `nodes.auth` without its inline credentials, for a reset after
+                      the KKCluster has gone.
+                    properties:
+                      bastion:
+                        description: A jump host that the connection goes through.
+                        nullable: true
+                        properties:
+                          address:
+                            description: Its DNS name or IP address.
+                            maxLength: 253
+                            pattern: ^([A-Za-z0-9_][A-Za-z0-9_.-]*|\[?([0-9A-Fa-f]*:){2}[0-9A-Fa-f:.]*\]?)$
+                            type: string
+                          auth:
+                            description: Its own login. Nothing is taken from the host's.
+                            properties:
+                              certificate:
+                                description: An OpenSSH user certificate for the key.
+                                type: string
+                              passphrase:
+                                description: The passphrase of an encrypted key. Prefer `secret`.
+                                type: string
+                              password:
+                                description: The password, which also answers sudo. Prefer `secret`.
+                                type: string
+                              port:
+                                description: The SSH port; 22 if not set.
+                                format: int32
+                                maximum: 65535.0
+                                minimum: 0.0
+                                type: integer
+                              privateKey:
+                                description: |-
+                                  A private key in OpenSSH or PEM form. Beside `privateKeyPath`, it may be that key's
+                                  passphrase instead. Prefer `secret`.
+                                type: string
+                              privateKeyPath:
+                                description: >-
+                                  A file that holds the private key. The controller reads only below the folder
+                                  set aside for it.
+                                type: string
+                              secret:
+                                description: |-
+                                  A Secret that fills the empty credentials, from its keys `password`, `privateKey` or
+                                  `ssh-privatekey`, `passphrase`, `certificate` and `username`.
+                                type: string
+                              timeout:
+                                description: How long connecting may take, in nanoseconds; 30 seconds if not set.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              user:
+                                description: The user; `root` if not set. Any other user needs sudo.
+                                type: string
+                            type: object
+                          hostKey:
+                            description: >-
+                              Its public key, fingerprint or `known_hosts` lines. If not set, the key seen
+                              first is kept.
+                            type: string
+                        required:
+                        - address
+                        type: object
+                      certificate:
+                        description: An OpenSSH user certificate for the key.
+                        type: string
+                      passphrase:
+                        description: The passphrase of an encrypted key. Prefer `secret`.
+                        type: string
+                      password:
+                        description: The password, which also answers sudo. Prefer `secret`.
+                        type: string
+                      port:
+                        description: The SSH port; 22 if not set.
+                        format: int32
+                        maximum: 65535.0
+                        minimum: 0.0
+                        type: integer
+                      privateKey:
+                        description: |-
+                          A private key in OpenSSH or PEM form. Beside `privateKeyPath`, it may be that key's
+                          passphrase instead. Prefer `secret`.
+                        type: string
+                      privateKeyPath:
+                        description: >-
+                          A file that holds the private key. The controller reads only below the folder
+                          set aside for it.
+                        type: string
+                      secret:
+                        description: |-
+                          A Secret that fills the empty credentials, from its keys `password`, `privateKey` or
+                          `ssh-privatekey`, `passphrase`, `certificate` and `username`.
+                        type: string
+                      timeout:
+                        description: How long connecting may take, in nanoseconds; 30 seconds if not set.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      user:
+                        description: The user; `root` if not set. Any other user needs sudo.
+                        type: string
+                    type: object
                   bootstrapStarted:
                     description: Set before the bootstrap data starts, so that it never runs twice.
                     type: boolean
                   cluster:
                     description: The Cluster's name.
                     type: string
+                  contacted:
+                    description: >-
+                      Set before anything is written to the machine. From then on, only a reset ends
+                      the claim.
+                    type: boolean
+                  installed:
+                    description: >-
+                      What the node has been brought to, so that one that is behind is known with no
+                      login.
+                    properties:
+                      change:
+                        description: The change that the node has its turn for. It stays until it has succeeded.
+                        nullable: true
+                        properties:
+                          begun:
+                            description: Set once the drain is over. From then on an upgrade cannot be withdrawn.
+                            type: boolean
+                          drainingSince:
+                            description: When the drain began.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          failed:
+                            description: Whether an attempt has failed. No other node starts a change meanwhile.
+                            type: boolean
+                          upgradeTo:
+                            description: >-
+                              The Kubernetes version that an upgrade leads to. If not set, only settings
+                              change.
+                            nullable: true
+                            type: string
+                        type: object
+                      settings:
+                        description: >-
+                          A fingerprint of the registry and proxy settings. If they hold a secret, it is
+                          keyed.
+                        type: string
+                      versions:
+                        description: The versions that were asked for.
+                        properties:
+                          criDockerd:
+                            description: The KKMachine's `containerManager.criDockerdVersion`.
+                            type: string
+                          crictl:
+                            description: The KKMachine's `containerManager.crictlVersion`.
+                            type: string
+                          kubernetes:
+                            description: The Machine's `version`.
+                            type: string
+                          runtime:
+                            description: The KKMachine's `containerManager.version`.
+                            type: string
+                        type: object
+                    type: object
                   machine:
                     description: The KKMachine's name.
                     type: string
@@ -210,6 +375,40 @@ spec:
                   token:
                     description: A random value, repeated in the ledger on the machine.
                     type: string
+                  unadopted:
+                    description: >-
+                      Set from the takeover of such a node until its machine has a ledger. A reset
+                      adopts it first.
+                    nullable: true
+                    properties:
+                      containerManager:
+                        description: The runtime of its KKMachine.
+                        properties:
+                          criDockerdVersion:
+                            description: The version of cri-dockerd, for `docker`.
+                            type: string
+                          criSocket:
+                            description: The CRI socket's URL. If not set, the runtime's usual one.
+                            type: string
+                          crictlVersion:
+                            description: The version of crictl. If not set, one that suits the Kubernetes version.
+                            type: string
+                          type:
+                            default: containerd
+                            description: The runtime's plugin.
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          version:
+                            description: The runtime's version. If not set, one that suits the Kubernetes version.
+                            type: string
+                        type: object
+                      controlPlane:
+                        description: Whether it is a control plane.
+                        type: boolean
+                      kubernetesVersion:
+                        description: The version of its Machine.
+                        type: string
+                    type: object
                 required:
                 - machine
                 - token
@@ -233,7 +432,9 @@ spec:
                 - message: must be an IP address
                   rule: self == '' || isIP(self)
               maintenance:
-                description: Keeps the host from being claimed. A claim that it has is left alone.
+                description: >-
+                  Keeps the host from being claimed. A claim that it has is left alone, and its
+                  addresses may change.
                 type: boolean
               roles:
                 description: What the machine may become. If empty, both `control-plane` and `worker`.
@@ -254,6 +455,16 @@ spec:
             required:
             - address
             type: object
+            x-kubernetes-validations:
+            - message: >-
+                the host is in use, so its addresses cannot change; if the machine has really
+                moved, set maintenance to true
+              rule: >-
+                self.?maintenance.orValue(false) || !has(oldSelf.claim) || oldSelf.claim.state
+                == 'Released' || !(has(oldSelf.claim.plugins) ||
+                oldSelf.claim.?adopted.orValue(false)) || (self.address == oldSelf.address && has(self.internalAddress) ==
+                has(oldSelf.internalAddress) && (!has(self.internalAddress) || self.internalAddress ==
+                oldSelf.internalAddress))
           status:
             description: What Keyway last saw of the machine.
             nullable: true

@@ -1,4 +1,4 @@
-# `cargo xtask generate` writes this file from the types in host/api.
+# `cargo xtask generate` writes this file from the Rust types under host/.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -207,7 +207,9 @@ spec:
             - template
             type: object
           status:
-            description: What the autoscaler needs to scale from zero.
+            description: >-
+              What the autoscaler needs to scale from zero. The controller fills in what the
+              user leaves out.
             nullable: true
             properties:
               capacity:
@@ -270,5 +272,3 @@ spec:
         type: object
     served: true
     storage: true
-    subresources:
-      status: {}
