@@ -51,8 +51,9 @@ fn clusterctl_installs_the_release_and_its_pod_makes_a_cluster() -> Result<()> {
     pod.assert_ends_cleanly()?;
     reached("the Pod has ended cleanly");
 
-    cluster.workload()?.remove_network(&hosts)?;
+    let workload = cluster.workload()?;
     cluster.delete()?;
+    workload.remove_network(&hosts)?;
     before.assert_all_restored()?;
     Pod::find(&management)?.log()?;
     reached("the next Pod has deleted the cluster");
