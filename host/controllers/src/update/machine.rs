@@ -145,6 +145,10 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
             let working = Report::pending("Reconfiguring", message);
             carry_out(cx, reader, node, None, work, working).await
         }
+        // Cluster API has written the new versions, and is about to call the hook.
+        Ok(_) if is_behind && annotation(&*family.kk_machine, UPDATE_IN_PROGRESS).is_some() => {
+            Ok((Some(turn::waiting()), None))
+        }
         Ok(_) if is_behind => Ok((Some(differs(&installed.versions, &awaited)), None)),
         Ok(_) => Ok((Some(Report::good("UpToDate")), None)),
     }

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use keyway_e2e::{Cluster, Controller, Shape, instance, version};
 use keyway_lab::{Host, Lab, condition, parts};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Turns, assert_upgraded, containerd, guard_a_pod, identities, is_cordoned, standings,
+    Turns, assert_upgraded, containerd, guard_a_pod, identities, is_cordoned, prepare, standings,
     wait_for_standing,
 };
 use crate::support::{TIMEOUT, alone};
@@ -136,7 +136,6 @@ fn workers_follow_and_a_users_pause_and_change_of_mind_are_respected() -> Result
 
 /// A running cluster whose first host is the control plane, with the older Kubernetes and containerd.
 fn previous_release<'a>(lab: &'a Lab, hosts: &[Host]) -> Result<Cluster<'a>> {
-    lab.mirror()?.add_containerd(parts::CONTAINERD_1_7)?;
     let shape = Shape {
         version: parts::KUBERNETES_PREVIOUS,
         workers: hosts.len() - 1,
@@ -144,8 +143,7 @@ fn previous_release<'a>(lab: &'a Lab, hosts: &[Host]) -> Result<Cluster<'a>> {
     };
     let instances: Vec<Value> = hosts.iter().map(instance).collect();
     let mut cluster = Cluster::new(lab, "small", &instances, &shape)?;
-    let runtime = json!({"template": {"spec": containerd(parts::CONTAINERD_1_7)}});
-    cluster.set("KKMachineTemplate", &runtime);
+    prepare(lab, &mut cluster)?;
     cluster.apply()?;
     cluster.settle(hosts, hosts.len(), |_| true)?;
     Ok(cluster)

@@ -8,8 +8,8 @@ use keyway_lab::{Lab, condition, parts};
 use serde_json::{Value, json};
 
 use super::{
-    HOOKS, Turns, assert_upgraded, containerd, guard_a_pod, identities, is_cordoned, standings,
-    wait_for_standing, wait_until_discovered,
+    HOOKS, Turns, assert_upgraded, containerd, guard_a_pod, identities, is_cordoned, prepare,
+    standings, wait_for_standing, wait_until_discovered,
 };
 use crate::support::alone;
 
@@ -21,7 +21,6 @@ const WORKERS: &str = "machinedeployment/ha-workers";
 fn three_control_planes_and_a_worker_get_kubernetes_and_then_containerd_in_place() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
-    lab.mirror()?.add_containerd(parts::CONTAINERD_1_7)?;
     let mut hosts = keepalived_hosts(&lab, &["a", "b", "c"])?;
     hosts.push(lab.host("w")?);
     let mut instances: Vec<Value> = hosts.iter().map(instance).collect();
@@ -36,8 +35,7 @@ fn three_control_planes_and_a_worker_get_kubernetes_and_then_containerd_in_place
         ..Shape::default()
     };
     let mut cluster = Cluster::new(&lab, "ha", &instances, &shape)?;
-    let old_runtime = json!({"template": {"spec": containerd(parts::CONTAINERD_1_7)}});
-    cluster.set("KKMachineTemplate", &old_runtime);
+    prepare(&lab, &mut cluster)?;
     cluster.apply()?;
     wait_until_discovered(&lab)?;
     cluster.settle(&hosts, 4, |_| true)?;

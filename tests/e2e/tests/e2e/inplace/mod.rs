@@ -8,7 +8,7 @@ mod settings;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::{Cluster, list};
+use keyway_e2e::{Cluster, kk_cluster, list};
 use keyway_lab::{Host, Lab, Process, Workload, condition, parts, wait_for};
 use serde_json::{Value, json};
 
@@ -143,6 +143,18 @@ fn assert_upgraded(hosts: &[Host]) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Starts the machines with the older containerd. kubeadm gives its test Job 15 seconds, which
+/// a busy lab may miss.
+fn prepare(lab: &Lab, cluster: &mut Cluster<'_>) -> Result<()> {
+    let runtime = json!({"template": {"spec": containerd(parts::CONTAINERD_1_7)}});
+    cluster.set("KKMachineTemplate", &runtime);
+    let of_lab = &kk_cluster(lab, "", &[])?["spec"]["plugins"][0];
+    let patient =
+        json!({"name": "kubernetes", "settings": {"ignorePreflightErrors": ["CreateJob"]}});
+    cluster.set("KKCluster", &json!({"plugins": [of_lab, patient]}));
+    lab.mirror()?.add_containerd(parts::CONTAINERD_1_7)
 }
 
 /// The part of a KKMachine's spec that asks for a containerd.
