@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use keyway_api::{Claim, Installed, KKHost, KKHostSpec, NodeVersions};
+use keyway_api::{Claim, ClaimState, Installed, KKHost, KKHostSpec, NodeVersions};
 use keyway_engine::{Failure, Fault, Job, Outlook, Pins, ResetJob, Step, Trust};
 use keyway_ssh::Target;
 use kube::ResourceExt;
@@ -160,7 +160,15 @@ impl Attempt {
             .engine
             .reset(&job, self.front.clone(), run.cancel.clone())
             .boxed();
-        reset.await.map(metrics::outcome)
+        metrics::outcome(reset.await?);
+        // Cluster API deletes the Node of a host that is reset in time.
+        if claim.state == ClaimState::Dirty && (claim.bootstrap_started || claim.adopted) {
+            update::delete_stray_node(cx, run, &claim.cluster, &self.name)
+                .boxed()
+                .await
+                .map_err(self.blame(Step::Verify))?;
+        }
+        Ok(())
     }
 
     fn blame(&self, step: Step) -> impl FnOnce(Fault) -> Failure {

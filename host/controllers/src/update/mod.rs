@@ -9,6 +9,7 @@ mod machine;
 mod node;
 mod request;
 mod settings;
+mod stray;
 mod turn;
 mod version;
 mod workload;
@@ -22,6 +23,7 @@ pub(crate) use machine::reconcile;
 pub(crate) use node::return_to_service;
 pub(crate) use request::reconcile as reconcile_cluster;
 pub(crate) use settings::fingerprint_for_job;
+pub(crate) use stray::delete as delete_stray_node;
 pub(crate) use version::node_versions;
 
 /// On a KKMachine: whether its node has the versions and settings that are asked for.

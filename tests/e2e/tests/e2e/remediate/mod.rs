@@ -49,12 +49,25 @@ fn a_worker_is_replaced_when_its_kubelet_dies_and_when_its_host_is_lost() -> Res
         ensure!(reasons == [Some("WaitingForHost")], "{reasons:?}");
         Ok(())
     })?;
+
+    // The pause lets the old kubelet win its race with the reset, and register its Node again.
+    let workload = cluster.workload()?;
+    cluster.kubectl(&["annotate", "kkhost/c", "cluster.x-k8s.io/paused="])?;
     lost.power_on()?;
+    cluster.wait_for("the old Node to be back", || {
+        let node = workload.get("node/c")?;
+        ensure!(
+            condition(&node, "Ready")["status"] == "True",
+            "it is not Ready"
+        );
+        Ok(())
+    })?;
+    cluster.kubectl(&["annotate", "kkhost/c", "cluster.x-k8s.io/paused-"])?;
     cluster.settle(&hosts, 3, |machine| {
         machine["metadata"]["name"] != bystander
     })?;
     is_reset(lost)?;
-    cluster.workload()?.check_service().map(drop)
+    workload.check_service().map(drop)
 }
 
 /// Makes a health check wait half a minute, not ten, for a silent Node.
