@@ -28,7 +28,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        name: [ha, inplace, install, k3s, remediate, takeover, upgrade]
+        name: [clusterclass, ha, inplace, install, k3s, maintain, remediate, takeover, upgrade]
     env:
       SCENARIO: ${{ matrix.name }}
       KEYWAY_LAB_LOGS: /tmp/lab-logs

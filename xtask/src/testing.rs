@@ -14,17 +14,19 @@ const OPTIONAL: &[(&str, &str)] = &[("KEYWAY_CRI_DOCKERD", "docker::with_cri_doc
 
 /// Scenarios that `cargo xtask test` leaves to `cargo xtask e2e`, so that it ends within an hour.
 const LONG: &[&str] = &[
+    "clusterclass",
     "ha",
     "inplace",
     "install",
     "k3s",
+    "maintain",
     "remediate",
     "takeover",
     "upgrade",
 ];
 
 /// How the full names begin of tests that are quick, though their scenario is long.
-const QUICK: &[&str] = &["install::process::", "k3s::plugin::"];
+const QUICK: &[&str] = &["install::process::", "k3s::plugin::", "maintain::resets::"];
 
 const END_TO_END: [&str; 4] = ["test", "--workspace", "--test", "e2e"];
 

@@ -129,7 +129,7 @@ fn mistakes_are_refused_before_any_host_is_reached() {
 fn generate_notices_a_file_that_has_drifted() {
     let root = tempfile::tempdir().unwrap();
     fs::create_dir(root.path().join("docs")).unwrap();
-    for page in ["docs/api.md", "docs/command-line.md"] {
+    for page in ["docs/api.md", "docs/command-line.md", "docs/k3s-api.md"] {
         fs::copy(
             Path::new(env!("CARGO_MANIFEST_DIR"))
                 .join("../..")

@@ -150,6 +150,8 @@ impl Journal {
                 {
                     Ok(()) => written = Some(status),
                     Err(error) if is_terminating(&error) => {}
+                    // It goes with its KKMachine, which a reset may outlive.
+                    Err(kube::Error::Api(status)) if status.is_not_found() => {}
                     Err(error) => tracing::warn!(%error, "cannot write the KKInstance"),
                 }
             }

@@ -41,9 +41,12 @@ impl Before {
             .iter()
             .find(|(known, _)| known.name() == host.name())
             .unwrap();
-        let diff = before.diff(&host.snapshot()?);
-        ensure!(diff.is_empty(), "{} is not as it was:\n{diff}", host.name());
-        Ok(())
+        // The kernel takes a moment to remove the links of a network namespace that has gone.
+        wait_for("the host to be as it was", Duration::from_secs(10), || {
+            let diff = before.diff(&host.snapshot()?);
+            ensure!(diff.is_empty(), "{} differs:\n{diff}", host.name());
+            Ok(())
+        })
     }
 
     pub fn assert_all_restored(&self) -> Result<()> {
