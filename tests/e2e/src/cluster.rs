@@ -167,8 +167,14 @@ impl<'a> Cluster<'a> {
     }
 
     /// Watches until `count` Machines are Running, and tells each new phase of one.
-    pub fn wait_until_running(
+    pub fn wait_until_running(&self, count: usize, on_phase: impl FnMut(&str, &str)) -> Result<()> {
+        self.wait_until("Running", count, on_phase)
+    }
+
+    /// Likewise, for any phase.
+    pub fn wait_until(
         &self,
+        goal: &str,
         count: usize,
         mut on_phase: impl FnMut(&str, &str),
     ) -> Result<()> {
@@ -195,7 +201,7 @@ impl<'a> Cluster<'a> {
             if phases.insert(name.to_owned(), phase.to_owned()).as_deref() != Some(phase) {
                 on_phase(name, phase);
             }
-            phases.values().filter(|phase| *phase == "Running").count() == count
+            phases.values().filter(|phase| *phase == goal).count() == count
         });
         watch.kill()?;
         watch.wait()?;

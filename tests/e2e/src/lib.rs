@@ -12,8 +12,5 @@ pub use cli::{Cli, Report};
 pub use cluster::*;
 pub use controller::{Controller, install_api, install_api_on};
 pub use light::serve_light_files;
-pub use manifests::{
-    SSH_SECRET, component_configs, instance, kk_cluster, list, merge, object, secret, ssh_secret,
-    version,
-};
+pub use manifests::*;
 pub use paths::{checkout, program};

@@ -19,6 +19,43 @@ pub fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
+/// An object of one of Cluster API's core kinds.
+pub fn capi_object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// How Cluster API's objects name one of Keyway's.
+pub fn reference(kind: &str, name: &str) -> Value {
+    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
+}
+
+/// A KKCluster with a Cluster that has no control plane, for Machines that bring their own data.
+pub fn bare_cluster(kk_cluster: Value) -> Vec<Value> {
+    let name = kk_cluster["metadata"]["name"].as_str().unwrap_or_default();
+    let spec = json!({"infrastructureRef": reference("KKCluster", name)});
+    let cluster = capi_object("Cluster", name, spec);
+    vec![kk_cluster, cluster]
+}
+
+/// The spec of a Machine whose bootstrap data is in the Secret `data`.
+pub fn machine_spec(cluster: &str, infrastructure: Value, data: &str) -> Value {
+    json!({
+        "clusterName": cluster,
+        "version": version(),
+        "bootstrap": {"dataSecretName": data},
+        "infrastructureRef": infrastructure,
+    })
+}
+
+/// A KKMachine with this spec, and its Machine.
+pub fn bare_machine(cluster: &str, name: &str, spec: Value, data: &str) -> Vec<Value> {
+    let owner = machine_spec(cluster, reference("KKMachine", name), data);
+    vec![
+        object("KKMachine", name, spec),
+        capi_object("Machine", name, owner),
+    ]
+}
+
 pub fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }

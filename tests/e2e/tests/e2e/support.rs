@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{component_configs, list, object, secret, version};
+use keyway_e2e::{bare_cluster, bare_machine, component_configs, list, secret, version};
 use keyway_lab::{Host, Lab, Registry, Snapshot, condition, in_parallel, wait_for};
 use serde_json::{Value, json};
 
@@ -58,15 +58,8 @@ impl Before {
 
 /// Applies a KKCluster and a Cluster that has no control plane, for Machines that bring their own data.
 pub fn apply_cluster(lab: &Lab, kk_cluster: &Value) -> Result<()> {
-    let name = &kk_cluster["metadata"]["name"];
-    let cluster = json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2",
-        "kind": "Cluster",
-        "metadata": {"name": name},
-        "spec": {"infrastructureRef": reference("KKCluster", name)},
-    });
     lab.management()?
-        .apply(&list(&[kk_cluster.clone(), cluster]))
+        .apply(&list(&bare_cluster(kk_cluster.clone())))
 }
 
 /// Applies a worker Machine, its KKMachine and its bootstrap data, all of one name.
@@ -79,26 +72,9 @@ pub fn apply_machine(
 ) -> Result<()> {
     let mut spec = json!({"roles": ["worker"]});
     keyway_e2e::merge(&mut spec, patch);
-    let machine = json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2",
-        "kind": "Machine",
-        "metadata": {"name": name},
-        "spec": {
-            "clusterName": cluster,
-            "version": version(),
-            "bootstrap": {"dataSecretName": name},
-            "infrastructureRef": reference("KKMachine", &json!(name)),
-        },
-    });
-    lab.management()?.apply(&list(&[
-        secret(name, json!({"value": data})),
-        object("KKMachine", name, spec),
-        machine,
-    ]))
-}
-
-fn reference(kind: &str, name: &Value) -> Value {
-    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
+    let mut objects = vec![secret(name, json!({"value": data}))];
+    objects.extend(bare_machine(cluster, name, spec, name));
+    lab.management()?.apply(&list(&objects))
 }
 
 pub fn wait_until_provisioned(lab: &Lab, machine: &str) -> Result<Value> {

@@ -3,13 +3,10 @@
 //! As soon as a KKMachine exists it sends the files down one OpenSSH connection as one tar
 //! stream and starts the runtime. It runs the bootstrap data the moment that exists.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Write};
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, mpsc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use keyway_lab::Lab;
@@ -19,53 +16,28 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::SetOnce;
 
 use crate::payload::{CLUSTER, Payload};
+use crate::session::Session;
 
 /// It works until this is dropped.
 pub struct Floor {
     _runtime: tokio::runtime::Runtime,
 }
 
-/// A host, and the command that logs in to it.
-struct Target {
-    name: String,
-    address: String,
-    ssh: Command,
+#[derive(Clone, Copy)]
+enum Kind {
+    KKCluster,
+    KKMachine,
+    Machine,
 }
 
 impl Floor {
     pub fn start(lab: &Lab, payload: &Payload, instances: &[Value]) -> Result<Self> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let target = |instance: &Value| {
-            let mut ssh = lab.command("ssh");
-            ssh.args([
-                "-F/dev/null",
-                "-oStrictHostKeyChecking=no",
-                "-oUserKnownHostsFile=/dev/null",
-                "-oLogLevel=error",
-            ]);
-            ssh.args([
-                "-caes128-gcm@openssh.com",
-                "-p",
-                &instance["auth"]["port"].to_string(),
-                "-i",
-            ])
-            .arg(lab.private_key());
-            ssh.arg(format!("root@{}", text(&instance["address"])));
-            ssh.arg(format!(
-                "head -c {} | tar -xP && exec sh -e >/dev/null 2>&1",
-                payload.size
-            ));
-            Target {
-                name: text(&instance["name"]),
-                address: text(&instance["address"]),
-                ssh,
-            }
-        };
-        let targets = instances.iter().map(target).collect();
+        let session = |instance| Session::new(lab, payload, instance);
+        let sessions = instances.iter().map(session).collect();
         let kubeconfig = Kubeconfig::read_from(lab.management()?.kubeconfig())?;
-        let payload = payload.clone();
         // Threads take their network namespace from the one that starts them.
         let start = move || {
             lab.enter()?;
@@ -73,7 +45,7 @@ impl Floor {
                 .worker_threads(1)
                 .enable_all()
                 .build()?;
-            runtime.spawn(async move { report(provide(kubeconfig, payload, targets).await) });
+            runtime.spawn(async move { report(provide(kubeconfig, sessions).await) });
             Ok(Self { _runtime: runtime })
         };
         std::thread::scope(|scope| scope.spawn(start).join())
@@ -82,103 +54,83 @@ impl Floor {
     }
 }
 
-async fn provide(kubeconfig: Kubeconfig, payload: Payload, mut free: Vec<Target>) -> Result<()> {
+async fn provide(kubeconfig: Kubeconfig, mut free: VecDeque<Session>) -> Result<()> {
     let client = Client::try_from(kubeconfig)?;
     let ours = |kind| api(&client, "infrastructure.cluster.x-k8s.io", "v1beta1", kind);
-    let (clusters, machines) = (ours("KKCluster"), ours("KKMachine"));
-    let watch = |api: &Api<DynamicObject>, is_machine: bool| {
+    let (kk_clusters, kk_machines) = (ours("KKCluster"), ours("KKMachine"));
+    let machines = api(&client, "cluster.x-k8s.io", "v1beta2", "Machine");
+    let watch = |(kind, api): (Kind, &Api<DynamicObject>)| {
         watcher(api.clone(), watcher::Config::default())
             .applied_objects()
-            .map_ok(move |object| (is_machine, object))
+            .map_ok(move |object| (kind, object))
             .boxed()
     };
-    let mut objects = stream::select(watch(&clusters, false), watch(&machines, true));
+    let kinds = [
+        (Kind::KKCluster, &kk_clusters),
+        (Kind::KKMachine, &kk_machines),
+        (Kind::Machine, &machines),
+    ];
+    let mut objects = stream::select_all(kinds.map(watch));
     let mut seen = HashSet::new();
-    while let Some((is_machine, object)) = objects.try_next().await? {
-        if !seen.insert(object.uid()) {
-            continue;
-        }
-        if is_machine {
-            // The control plane's Machine comes first, and so does its host.
-            ensure!(!free.is_empty(), "no host is left");
-            let work = provision(
-                client.clone(),
-                machines.clone(),
-                object.name_any(),
-                payload.clone(),
-                free.remove(0),
-            );
-            tokio::spawn(async { report(work.await) });
-        } else {
-            let endpoint = json!({"host": object.data["spec"]["controlPlaneLoadBalancer"]["host"], "port": 6443});
-            finish(
-                &clusters,
-                &object.name_any(),
-                json!({"controlPlaneEndpoint": endpoint}),
-            )
-            .await?;
+    // The name of each KKMachine's bootstrap Secret, once its Machine has one.
+    let mut secrets = HashMap::<String, Arc<SetOnce<String>>>::new();
+    while let Some((kind, object)) = objects.try_next().await? {
+        let (name, spec) = (object.name_any(), &object.data["spec"]);
+        match kind {
+            Kind::Machine => {
+                let owned = spec["infrastructureRef"]["name"].as_str();
+                if let Some((owned, secret)) =
+                    owned.zip(spec["bootstrap"]["dataSecretName"].as_str())
+                {
+                    secrets
+                        .entry(owned.into())
+                        .or_default()
+                        .set(secret.into())
+                        .ok();
+                }
+            }
+            _ if !seen.insert(object.uid()) => {}
+            Kind::KKCluster => {
+                let endpoint =
+                    json!({"host": spec["controlPlaneLoadBalancer"]["host"], "port": 6443});
+                finish(
+                    &kk_clusters,
+                    &name,
+                    json!({"controlPlaneEndpoint": endpoint}),
+                )
+                .await?;
+            }
+            Kind::KKMachine => {
+                // The control plane's Machine comes first, and so does its host.
+                let session = free.pop_front().context("no host is left")?;
+                let secret = secrets.entry(name.clone()).or_default().clone();
+                let work = provision(kk_machines.clone(), name, session, secret);
+                tokio::spawn(async { report(work.await) });
+            }
         }
     }
     Ok(())
 }
 
 async fn provision(
-    client: Client,
-    machines: Api<DynamicObject>,
+    kk_machines: Api<DynamicObject>,
     name: String,
-    payload: Payload,
-    target: Target,
+    session: Session,
+    secret: Arc<SetOnce<String>>,
 ) -> Result<()> {
-    let Target {
-        name: host,
-        address,
-        mut ssh,
-    } = target;
-    let (send_script, script) = mpsc::channel::<String>();
-    let start = payload.start_script(&host, &address);
-    let session = tokio::task::spawn_blocking(move || {
-        let mut ssh = ssh.stdin(Stdio::piped()).spawn()?;
-        let mut stdin = ssh.stdin.take().context("ssh has no input")?;
-        io::copy(&mut File::open(&payload.archive)?, &mut stdin)?;
-        stdin.write_all(start.as_bytes())?;
-        stdin.write_all(script.recv()?.as_bytes())?;
-        drop(stdin);
-        ensure!(ssh.wait()?.success(), "the bootstrap data failed");
-        Ok(())
-    });
-
-    let secret_name = |owner: DynamicObject| async {
-        let spec = &{ owner }.data["spec"];
-        let is_ours = spec["infrastructureRef"]["name"] == name;
-        Ok(spec["bootstrap"]["dataSecretName"]
-            .as_str()
-            .filter(|_| is_ours)
-            .map(String::from))
-    };
-    let owners = watcher(
-        api(&client, "cluster.x-k8s.io", "v1beta2", "Machine"),
-        watcher::Config::default(),
-    );
-    let secret = owners
-        .applied_objects()
-        .try_filter_map(secret_name)
-        .boxed()
-        .try_next()
-        .await?
-        .context("no Machine")?;
-    let secret = Api::<Secret>::default_namespaced(client)
-        .get(&secret)
-        .await?;
-    let data = secret
-        .data
+    let host = session.host.clone();
+    let (send_script, script) = mpsc::channel();
+    let session = tokio::task::spawn_blocking(move || session.run(|| Ok(script.recv()?)));
+    let secrets = Api::<Secret>::default_namespaced(kk_machines.clone().into_client());
+    let data = secrets.get(secret.wait().await).await?.data;
+    let data = data
         .and_then(|mut data| data.remove("value"))
         .context("no bootstrap data")?;
-    send_script.send(as_script(
-        &String::from_utf8(data.0)?.replace("{{ ds.meta_data.local_hostname }}", &host),
-    )?)?;
+    let data = String::from_utf8(data.0)?.replace("{{ ds.meta_data.local_hostname }}", &host);
+    send_script.send(as_script(&data)?)?;
     session.await??;
     finish(
-        &machines,
+        &kk_machines,
         &name,
         json!({"providerID": format!("kk:///{CLUSTER}/{host}")}),
     )

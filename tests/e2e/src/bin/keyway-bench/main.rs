@@ -1,144 +1,95 @@
 //! `cargo xtask bench`: Keyway beside the floor, on the same files and the same link.
 
+mod cluster;
 mod floor;
 mod payload;
-
-use std::time::{Duration, Instant};
+mod prepare;
+mod sample;
+mod session;
+mod stage;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use keyway_e2e::{Cluster, Controller, install_api, instance, merge};
-use keyway_lab::{Host, Lab};
-use serde_json::json;
 
-use crate::floor::Floor;
-use crate::payload::Payload;
-
-const HOSTS: [&str; 3] = ["control", "worker-1", "worker-2"];
+use crate::payload::{Files, Payload};
+use crate::sample::{Sample, Summary};
+use crate::stage::Link;
 
 /// Times Keyway and the floor.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    #[arg(default_value = "cluster")]
-    name: Benchmark,
+    /// [default: all]
+    names: Vec<Benchmark>,
     /// How many runs each median is of.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// The round trips to the hosts, in milliseconds.
-    #[arg(long, value_delimiter = ',', default_value = "0,20")]
-    delays: Vec<u64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Benchmark {
     /// One control plane and two workers, from apply until all Machines are Running.
     Cluster,
+    /// The same, 20 ms from the hosts.
+    ClusterFar,
+    /// The same with 11 workers.
+    ClusterLarge,
+    /// The same with 3 workers, all behind one link of 100 Mbit/s.
+    ClusterNarrow,
+    /// One bare host up to a running runtime, with the files cached.
+    Prepare,
+    /// The same, 20 ms from the host.
+    PrepareFar,
+    /// The same for a host that was reset, at 100 Mbit/s.
+    PrepareAgain,
+    /// 200 hosts at once, with small files and a short script as bootstrap data.
+    Fleet,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Sample {
-    seconds: f64,
-    /// The most that any host saw.
-    logins: usize,
-    peak_bytes: u64,
-    cpu_seconds: f64,
+/// Who does the work of one run.
+#[derive(Clone, Copy)]
+enum Runner<'a> {
+    Floor(&'a Payload),
+    Keyway,
 }
 
 fn main() -> Result<()> {
-    let Options {
-        name: Benchmark::Cluster,
-        runs,
-        delays,
-    } = Options::parse();
-    let source = Lab::new()?;
-    let payload = Payload::collect(&source)?;
-    println!(
-        "{} MB of files for each node; the median of {runs} runs, each on fresh hosts",
-        payload.size / 1_000_000
-    );
-    println!("round trip     floor    Keyway   ratio  logins a host  peak memory  CPU time");
-    for delay in delays {
-        let (mut floors, mut keyways) = (Vec::new(), Vec::new());
+    let Options { mut names, runs } = Options::parse();
+    if names.is_empty() {
+        names = Benchmark::value_variants().into();
+    }
+    for benchmark in names {
+        let payload = Payload::collect(benchmark.files())?;
+        let mut summary = Summary::default();
+        // They take turns, so that a slow spell of the machine falls on both.
         for _ in 0..runs {
-            floors.push(cluster(Duration::from_millis(delay), Some(&payload))?);
-            keyways.push(cluster(Duration::from_millis(delay), None)?);
+            summary.add_floor(benchmark.run(Runner::Floor(&payload))?);
+            summary.add_keyway(benchmark.run(Runner::Keyway)?);
         }
-        let (floor, keyway) = (
-            median(&floors, |run| run.seconds),
-            median(&keyways, |run| run.seconds),
-        );
-        let logins = keyways
-            .iter()
-            .map(|run| run.logins)
-            .max()
-            .unwrap_or_default();
-        let mebibytes = median(&keyways, |run| run.peak_bytes as f64) / f64::from(1 << 20);
-        let cpu = median(&keyways, |run| run.cpu_seconds);
-        println!(
-            "{delay:7} ms  {floor:6.1} s  {keyway:6.1} s  {:6.3}  {logins:13}  {mebibytes:7.1} MiB  {cpu:6.1} s",
-            keyway / floor
-        );
+        let megabytes = payload.size as f64 / 1e6;
+        println!("{benchmark:?} ({megabytes:.1} MB a node): {summary}");
     }
     Ok(())
 }
 
-/// One run, by the floor if it is given its payload, else by Keyway with an empty cache.
-fn cluster(delay: Duration, payload: Option<&Payload>) -> Result<Sample> {
-    let lab = Lab::new()?;
-    let hosts = lab.hosts(&HOSTS)?;
-    let (mut instances, mut relays) = (Vec::new(), Vec::new());
-    for host in &hosts {
-        let mut entry = instance(host);
-        let mut port = 22;
-        if !delay.is_zero() {
-            let relay = lab.relay(host, delay, None)?;
-            port = relay.port();
-            relays.push(relay);
+impl Benchmark {
+    fn files(self) -> Files {
+        match self {
+            Self::Fleet => Files::Small,
+            _ => Files::Real,
         }
-        merge(&mut entry, &json!({"auth": {"port": port}}));
-        instances.push(entry);
     }
-    install_api(&lab)?;
-    let _floor = payload
-        .map(|payload| Floor::start(&lab, payload, &instances))
-        .transpose()?;
-    let keyway = payload
-        .is_none()
-        .then(|| Controller::start(&lab, &[], "info"))
-        .transpose()?;
-    let cluster = Cluster::from_template(&lab, payload::CLUSTER, &instances, HOSTS.len() - 1)?;
 
-    let start = Instant::now();
-    cluster.apply()?;
-    cluster.wait_until_running(HOSTS.len(), |_, _| {})?;
-    let mut sample = Sample {
-        seconds: start.elapsed().as_secs_f64(),
-        ..Sample::default()
-    };
-    sample.logins = hosts
-        .iter()
-        .map(Host::logins)
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .max()
-        .unwrap_or_default();
-    if let Some(keyway) = &keyway {
-        (sample.peak_bytes, sample.cpu_seconds) = (
-            keyway.process.peak_rss()?,
-            keyway.process.cpu_time()?.as_secs_f64(),
-        );
+    fn run(self, runner: Runner<'_>) -> Result<Sample> {
+        match self {
+            Self::Cluster => cluster::cluster(runner, 2, Link::Direct),
+            Self::ClusterFar => cluster::cluster(runner, 2, Link::Far),
+            Self::ClusterLarge => cluster::cluster(runner, 11, Link::Direct),
+            Self::ClusterNarrow => cluster::cluster(runner, 3, Link::Narrow),
+            Self::Prepare => prepare::bare(runner, Link::Direct),
+            Self::PrepareFar => prepare::bare(runner, Link::Far),
+            Self::PrepareAgain => prepare::used(runner, Link::Narrow),
+            Self::Fleet => cluster::fleet(runner, 200),
+        }
     }
-    eprintln!(
-        "  {} at {delay:?}: {:.1} s",
-        if keyway.is_some() { "Keyway" } else { "floor" },
-        sample.seconds
-    );
-    Ok(sample)
-}
-
-fn median(samples: &[Sample], value: impl Fn(&Sample) -> f64) -> f64 {
-    let mut values: Vec<f64> = samples.iter().map(value).collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::Cli;
+use keyway_e2e::{Cli, serve_light_files};
 use keyway_lab::Lab;
 use serde_json::Value;
 
@@ -14,19 +14,30 @@ const MODEL: &str = "model-host";
 /// Stands for a host's address in the files that differ between hosts.
 const MODEL_ADDRESS: &str = "MODEL-ADDRESS";
 
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Files {
+    Real,
+    Small,
+}
+
 pub struct Payload {
     pub archive: PathBuf,
     pub size: u64,
     /// The files that name their host, as a script that writes them.
     personal: String,
+    /// Holds the archive.
+    _lab: Lab,
 }
 
 impl Payload {
     /// Lets Keyway prepare one host, and packs what its ledger lists.
-    pub fn collect(lab: &Lab) -> Result<Self> {
+    pub fn collect(files: Files) -> Result<Self> {
+        let lab = Lab::new()?;
+        if files == Files::Small {
+            serve_light_files(&lab)?;
+        }
         let host = lab.host(MODEL)?;
-        Cli::new(lab, std::slice::from_ref(&host))?.run("apply", &[])?;
+        Cli::new(&lab, std::slice::from_ref(&host))?.run("apply", &[])?;
         let ledger = host.sh("cat /var/lib/keyway/ledger.jsonl")?;
         let entries = ledger
             .lines()
@@ -61,6 +72,7 @@ impl Payload {
             size: fs::metadata(&archive)?.len(),
             archive,
             personal,
+            _lab: lab,
         })
     }
 

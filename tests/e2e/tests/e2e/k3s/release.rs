@@ -56,7 +56,7 @@ fn serve(lab: &Lab, variable: &str, kubernetes: &str, build: &str) -> Result<Str
 fn stand_in(tag: &str, kubernetes: &str) -> Result<Vec<u8>> {
     let on_host = |path: &Path| -> Result<String> {
         let part = path.strip_prefix(cache_dir()?.join("parts"))?;
-        Ok(format!("/run/lab-parts/{}", part.display()))
+        Ok(format!("/media/lab-parts/{}", part.display()))
     };
     let path = [
         on_host(&parts::kubernetes(kubernetes)?)?,

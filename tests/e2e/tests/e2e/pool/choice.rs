@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{object, version};
+use keyway_e2e::{capi_object, machine_spec, object, reference, version};
 use keyway_lab::{Host, Lab, condition};
 use serde_json::{Value, json};
 
-use super::space::{
-    Space, bootstrap_data, capi_object, has_ledger, machine, machine_spec, name, pool_host,
-    reference,
-};
+use super::space::{Space, bootstrap_data, has_ledger, machine, name, pool_host};
 use crate::support::alone;
 
 #[test]
@@ -48,7 +45,7 @@ fn thirty_workers_leave_another_clusters_control_plane_a_host_in_each_domain() -
 
 /// A KKMachineTemplate, and a MachineDeployment of the cluster `big`.
 fn workers(name: &str, replicas: usize, spec: &Value) -> Vec<Value> {
-    let machine = machine_spec("big", reference("KKMachineTemplate", name));
+    let machine = machine_spec("big", reference("KKMachineTemplate", name), "data");
     let deployment = json!({"clusterName": "big", "replicas": replicas, "selector": {}, "template": {"spec": machine}});
     vec![
         object(

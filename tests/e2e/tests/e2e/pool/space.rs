@@ -4,8 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use keyway_e2e::{
-    Controller, install_api_on, kk_cluster, list, merge, object, secret, serve_light_files,
-    ssh_secret, version,
+    Controller, bare_cluster, bare_machine, install_api_on, kk_cluster, list, merge, object,
+    secret, serve_light_files, ssh_secret,
 };
 use keyway_lab::{Host, Lab, Management, Run, condition, wait_for};
 use serde_json::{Value, json};
@@ -155,17 +155,8 @@ impl<'a> Space<'a> {
         let mut infrastructure = kk_cluster(self.lab, name, &[])?;
         infrastructure["spec"]["controlPlaneLoadBalancer"]["host"] = BALANCER.into();
         merge(&mut infrastructure["spec"], patch);
-        let spec = json!({"infrastructureRef": reference("KKCluster", name)});
-        Ok(vec![infrastructure, capi_object("Cluster", name, spec)])
+        Ok(bare_cluster(infrastructure))
     }
-}
-
-pub fn capi_object(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-pub fn reference(kind: &str, name: &str) -> Value {
-    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
 }
 
 /// A free-standing KKHost, with `patch` in its spec.
@@ -195,23 +186,9 @@ pub fn logins(hosts: &[Host]) -> Result<Vec<usize>> {
     hosts.iter().map(Host::logins).collect()
 }
 
-/// The spec of a Machine that runs [`bootstrap_data`].
-pub fn machine_spec(cluster: &str, infrastructure: Value) -> Value {
-    json!({
-        "clusterName": cluster,
-        "version": version(),
-        "bootstrap": {"dataSecretName": "data"},
-        "infrastructureRef": infrastructure,
-    })
-}
-
-/// A KKMachine with this spec, and its Machine.
+/// A KKMachine with this spec, and its Machine, which runs [`bootstrap_data`].
 pub fn machine(cluster: &str, name: &str, spec: Value) -> Vec<Value> {
-    let owner = machine_spec(cluster, reference("KKMachine", name));
-    vec![
-        object("KKMachine", name, spec),
-        capi_object("Machine", name, owner),
-    ]
+    bare_machine(cluster, name, spec, "data")
 }
 
 pub fn name(object: &Value) -> &str {
