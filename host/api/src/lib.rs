@@ -14,6 +14,7 @@ mod downloads;
 mod host;
 mod installed;
 mod instance;
+mod kind;
 mod machine;
 pub mod manifests;
 pub mod names;
@@ -33,6 +34,7 @@ pub use host::{
 };
 pub use installed::{Installed, NodeChange, NodeVersions};
 pub use instance::{InstanceState, KKInstance, KKInstanceSpec, KKInstanceStatus};
+pub use kind::Kind;
 pub use machine::{
     ContainerManager, KKMachine, KKMachineSpec, KKMachineStatus, KKMachineTemplate,
     KKMachineTemplateSpec, KKMachineTemplateStatus, MachineAddress, MachineTemplate, NodeInfo,

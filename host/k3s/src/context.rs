@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
+pub(crate) use keyway_api::Kind;
 use keyway_api::names::WATCH_FILTER_LABEL;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::{self, Action};
@@ -28,29 +28,6 @@ pub struct Scope {
     pub namespace: Option<String>,
     /// Only objects whose `cluster.x-k8s.io/watch-filter` label has this value.
     pub watch_filter: Option<String>,
-}
-
-/// One of the kinds that the providers read and write.
-pub(crate) trait Kind:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-}
-
-impl<K> Kind for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
 }
 
 impl Scope {
