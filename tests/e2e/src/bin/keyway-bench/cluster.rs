@@ -4,21 +4,21 @@ use std::time::Instant;
 
 use anyhow::Result;
 use keyway_e2e::{
-    Cluster, Controller, bare_cluster, bare_machine, install_api, kk_cluster, secret,
-    serve_light_files,
+    Cluster, Controller, bare_cluster, bare_machine, kk_cluster, secret, serve_light_files,
 };
 use serde_json::json;
 
 use crate::Runner;
 use crate::floor::Floor;
 use crate::payload::CLUSTER;
+use crate::profile::Profile;
 use crate::sample::Sample;
 use crate::stage::{Link, Stage};
 
 const SHORT_SCRIPT: &str = "#cloud-config\nwrite_files:\n- {path: /etc/hello, content: hello}\nruncmd:\n- cat /etc/hello\n";
 
 pub fn cluster(runner: Runner<'_>, workers: usize, link: Link) -> Result<Sample> {
-    let stage = Stage::new(workers + 1, link)?;
+    let stage = Stage::managed(workers + 1, link)?;
     let cluster = Cluster::from_template(&stage.lab, CLUSTER, &stage.instances, workers)?;
     timed(runner, &stage, || {
         cluster.apply()?;
@@ -28,7 +28,7 @@ pub fn cluster(runner: Runner<'_>, workers: usize, link: Link) -> Result<Sample>
 
 /// From apply until all are Provisioned: a short script makes no Node.
 pub fn fleet(runner: Runner<'_>, count: usize) -> Result<Sample> {
-    let stage = Stage::new(count, Link::Direct)?;
+    let stage = Stage::managed(count, Link::Direct)?;
     let cluster = scripted(&stage, count)?;
     timed(runner, &stage, || {
         cluster.apply()?;
@@ -54,21 +54,23 @@ fn scripted(stage: &Stage, count: usize) -> Result<Cluster<'_>> {
 
 /// Keyway starts with an empty state folder.
 fn timed(runner: Runner<'_>, stage: &Stage, work: impl Fn() -> Result<()>) -> Result<Sample> {
-    install_api(&stage.lab)?;
-    let time = || {
+    let time = |controller| {
         stage.wait_for_the_disk()?;
+        let before = Profile::take(&stage.hosts, controller)?;
         let start = Instant::now();
         work()?;
-        Sample::of(start.elapsed()).with_logins(&stage.hosts)
+        Sample::of(start.elapsed())
+            .with_profile(Profile::take(&stage.hosts, controller)?.since(&before))
+            .with_logins(&stage.hosts)
     };
     match runner {
         Runner::Floor(payload) => {
             let _floor = Floor::start(&stage.lab, payload, &stage.instances)?;
-            time()
+            time(None)
         }
         Runner::Keyway => {
             let controller = Controller::start(&stage.lab, &[], "info")?;
-            time()?.with_cost_of(&controller.process)
+            time(Some(controller.process.pid()))?.with_cost_of(&controller.process)
         }
     }
 }

@@ -14,7 +14,7 @@ const MODEL: &str = "model-host";
 /// Stands for a host's address in the files that differ between hosts.
 const MODEL_ADDRESS: &str = "MODEL-ADDRESS";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Files {
     Real,
     Small,

@@ -13,9 +13,12 @@ use crate::stage::{Link, Stage};
 
 /// Another host fills Keyway's cache first.
 pub fn bare(runner: Runner<'_>, link: Link) -> Result<Sample> {
-    let stage = Stage::new(2, link)?;
-    Cli::new(&stage.lab, &stage.hosts[1..])?.run("apply", &[])?;
-    stage.hosts[1].power_off()?;
+    let stage = Stage::new(1, link)?;
+    if matches!(runner, Runner::Keyway) {
+        let other = [stage.lab.host("other")?];
+        Cli::new(&stage.lab, &other)?.run("apply", &[])?;
+        other[0].power_off()?;
+    }
     prepare(runner, &stage)
 }
 

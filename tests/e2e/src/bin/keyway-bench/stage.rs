@@ -1,9 +1,10 @@
 //! Fresh hosts, and the link to them.
 
+use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
-use keyway_e2e::{instance, merge};
+use anyhow::{Context, Result};
+use keyway_e2e::{install_api, instance, merge};
 use keyway_lab::{Bandwidth, Host, Lab, Relay, Run};
 use serde_json::{Value, json};
 
@@ -29,12 +30,22 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(count: usize, link: Link) -> Result<Self> {
+        Self::build(count, link, |_| Ok(()))
+    }
+
+    /// With a management cluster that has Keyway's API.
+    pub fn managed(count: usize, link: Link) -> Result<Self> {
+        Self::build(count, link, install_api)
+    }
+
+    fn build(count: usize, link: Link, meanwhile: fn(&Lab) -> Result<()>) -> Result<Self> {
         let lab = Lab::new()?;
-        let names: Vec<_> = (0..count).map(|number| format!("host-{number}")).collect();
-        let mut hosts = Vec::new();
-        for names in names.chunks(BOOTS_AT_ONCE) {
-            hosts.extend(lab.hosts(&Vec::from_iter(names.iter().map(String::as_str)))?);
-        }
+        let hosts = thread::scope(|scope| {
+            let rest = scope.spawn(|| meanwhile(&lab));
+            let hosts = boot(&lab, count);
+            rest.join().ok().context("the lab did not start")??;
+            hosts
+        })?;
         let narrow = Bandwidth::megabits(100);
         let (mut instances, mut relays) = (Vec::new(), Vec::new());
         for host in &hosts {
@@ -68,4 +79,13 @@ impl Stage {
             .run()
             .map(drop)
     }
+}
+
+fn boot(lab: &Lab, count: usize) -> Result<Vec<Host>> {
+    let names: Vec<_> = (0..count).map(|number| format!("host-{number}")).collect();
+    let mut hosts = Vec::new();
+    for names in names.chunks(BOOTS_AT_ONCE) {
+        hosts.extend(lab.hosts(&Vec::from_iter(names.iter().map(String::as_str)))?);
+    }
+    Ok(hosts)
 }
