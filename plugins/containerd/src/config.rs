@@ -1,8 +1,7 @@
 //! config.toml: the machine's own settings, then ours, then the operator's.
 
 use keyway_sdk::model::Task;
-use keyway_sdk::runtime::RegistryAddress;
-use keyway_sdk::{Changes, Machine, Problem, Result, Value, json, merge};
+use keyway_sdk::{Changes, Machine, Problem, Result, Value, json, merge, runtime};
 
 use crate::installation::{Installation, Origin};
 use crate::our_keys::OurKeys;
@@ -86,17 +85,11 @@ fn add_hosts_folder(cri: &mut Value) {
 
 /// The CRI settings that hold the private registry's login.
 fn login(cx: &Cx, machine: &dyn Machine) -> Result<Value> {
-    let Some(registry) = RegistryAddress::private(&cx.request.registry)? else {
+    let Some(login) = runtime::login(&cx.request.registry, machine)? else {
         return Ok(json!({}));
     };
-    let secret = machine.registry_secret()?;
-    let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
-        return Ok(json!({}));
-    };
-    let auth = json!({ "username": username, "password": secret.password });
-    Ok(
-        json!({ "registry": { "configs": { registries::server(registry.host): { "auth": auth } } } }),
-    )
+    let auth = json!({ "username": login.username, "password": login.password });
+    Ok(json!({ "registry": { "configs": { registries::server(login.host): { "auth": auth } } } }))
 }
 
 /// The machine's configuration and its CRI settings, less all that would keep CRI from working.

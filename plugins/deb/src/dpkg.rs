@@ -10,7 +10,7 @@ pub const PURGE: &str = "dpkg --purge";
 const FORMAT: &str = "--showformat=${Package}\\t${db:Status-Status}\\t${Version}\\t${Provides}\\t${Pre-Depends},${Depends}\\n";
 
 /// dpkg's packages, in any state.
-pub struct Database(String);
+pub struct Database<'a>(Vec<Entry<'a>>);
 
 struct Entry<'a> {
     name: &'a str,
@@ -43,20 +43,21 @@ fn bare_name(relation: &str) -> &str {
         .unwrap_or_default()
 }
 
-impl Database {
-    pub fn query(machine: &dyn Machine) -> Result<Self> {
-        let [listing] = machine.query([Command::new(LIST).arg(FORMAT)])?;
-        if !listing.ok() {
-            return Err(Problem::new(
-                format!("dpkg cannot list its packages: {}", listing.complaint()),
-                "repair dpkg, or set repository.type to the plugin for this system",
-            ));
-        }
-        Ok(Self(listing.stdout))
+/// The text that [`Database::parse`] reads.
+pub fn listing(machine: &dyn Machine) -> Result<String> {
+    let [listing] = machine.query([Command::new(LIST).arg(FORMAT)])?;
+    if !listing.ok() {
+        return Err(Problem::new(
+            format!("dpkg cannot list its packages: {}", listing.complaint()),
+            "repair dpkg, or set repository.type to the plugin for this system",
+        ));
     }
+    Ok(listing.stdout)
+}
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0.lines().filter_map(|line| {
+impl<'a> Database<'a> {
+    pub fn parse(listing: &'a str) -> Self {
+        let entry = |line: &'a str| {
             let mut fields = line.split('\t');
             let mut next = || fields.next();
             Some(Entry {
@@ -66,12 +67,13 @@ impl Database {
                 provides: next()?,
                 depends: next()?,
             })
-        })
+        };
+        Self(listing.lines().filter_map(entry).collect())
     }
 
     /// Whether `name` or `name=version` is installed, or provided by a package that is.
     pub fn satisfies(&self, wanted: &str) -> bool {
-        let mut installed = self.entries().filter(|entry| entry.status == "installed");
+        let mut installed = self.0.iter().filter(|entry| entry.status == "installed");
         match wanted.split_once('=') {
             Some((name, version)) => {
                 installed.any(|entry| entry.name == bare_name(name) && entry.version == version)
@@ -82,14 +84,15 @@ impl Database {
 
     /// Whether a package was removed once, and left its configuration.
     pub fn has_configuration_of(&self, name: &str) -> bool {
-        self.entries()
+        self.0
+            .iter()
             .any(|entry| entry.name == name && entry.status == "config-files")
     }
 
     /// Splits those of `added` that dpkg knows into those that can go, and those that the
     /// other packages need.
-    pub fn removable<'a>(&self, added: &[&'a str]) -> (Vec<&'a str>, Vec<&'a str>) {
-        let known = |name: &&str| self.entries().any(|entry| entry.name == *name);
+    pub fn removable<'n>(&self, added: &[&'n str]) -> (Vec<&'n str>, Vec<&'n str>) {
+        let known = |name: &&str| self.0.iter().any(|entry| entry.name == *name);
         let mut going: Vec<&str> = added.iter().copied().filter(known).collect();
         let mut kept = Vec::new();
         while let Some(at) = self.first_needed(&going) {
@@ -99,10 +102,13 @@ impl Database {
     }
 
     fn first_needed(&self, going: &[&str]) -> Option<usize> {
-        let unpacked = self.entries().filter(Entry::is_unpacked);
-        let (leaving, staying): (Vec<Entry>, Vec<Entry>) =
+        let unpacked = self.0.iter().filter(|entry| entry.is_unpacked());
+        let (leaving, staying): (Vec<&Entry>, Vec<&Entry>) =
             unpacked.partition(|entry| going.contains(&entry.name));
-        let offered: BTreeSet<&str> = staying.iter().flat_map(Entry::answers_to).collect();
+        let offered: BTreeSet<&str> = staying
+            .iter()
+            .flat_map(|entry| entry.answers_to())
+            .collect();
         let clauses = staying.iter().flat_map(|entry| entry.depends.split(','));
         let unmet = clauses.filter(|clause| {
             !clause

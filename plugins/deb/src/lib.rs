@@ -85,7 +85,8 @@ impl Plugin for Deb {
         if missing.is_empty() {
             return Ok(());
         }
-        let database = Database::query(machine)?;
+        let listing = dpkg::listing(machine)?;
+        let database = Database::parse(&listing);
         missing.retain(|package| !database.satisfies(package));
         if missing.is_empty() {
             Ok(())
@@ -104,7 +105,7 @@ impl Plugin for Deb {
             .filter_map(|line| line.split_once(' '))
             .collect();
         let names: Vec<&str> = added.iter().map(|&(_, name)| name).collect();
-        let (removable, needed) = Database::query(machine)?.removable(&names);
+        let (removable, needed) = Database::parse(&dpkg::listing(machine)?).removable(&names);
         if !needed.is_empty() {
             machine.log(&format!(
                 "keeping {}, which packages installed since need",

@@ -1,6 +1,6 @@
 //! The registry's login, and images that kubeadm could not pull by itself.
 
-use keyway_sdk::runtime::{self, IMAGE_FOLDER, RegistryAddress};
+use keyway_sdk::runtime::{self, IMAGE_FOLDER};
 use keyway_sdk::{Changes, Command, Machine, Result, json};
 
 use crate::Cx;
@@ -44,19 +44,15 @@ fn write_login<'a>(
     machine: &dyn Machine,
     out: &mut Changes,
 ) -> Result<Option<&'a str>> {
-    let Some(private) = RegistryAddress::private(&cx.request.registry)? else {
+    let Some(login) = runtime::login(&cx.request.registry, machine)? else {
         return Ok(None);
     };
-    let secret = machine.registry_secret()?;
-    let Some(username) = secret.username.filter(|name| !name.is_empty()) else {
-        return Ok(None);
-    };
-    let logins =
-        json!({ "auths": { private.host: { "username": username, "password": secret.password } } });
+    let auth = json!({ "username": login.username, "password": login.password });
+    let logins = json!({ "auths": { login.host: auth } });
     out.reserve(&[KUBELET_FOLDER]);
     out.write_secret(
         &format!("{KUBELET_FOLDER}/config.json"),
         format!("{logins:#}\n"),
     );
-    Ok(Some(private.host))
+    Ok(Some(login.host))
 }

@@ -5,8 +5,6 @@ use keyway_sdk::{Command, Machine, Problem, Result, node};
 use crate::{Cx, DATA};
 
 pub const CLOUD_SETUP: &str = "systemctl is-enabled nm-cloud-setup.service";
-/// Where the kernel lists its controllers, for cgroup v1 and v2.
-pub const CGROUPS: [&str; 2] = ["/proc/cgroups", "/sys/fs/cgroup/cgroup.controllers"];
 
 pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     let checks = |name: &str| !cx.settings.skip_checks.iter().any(|skip| skip == name);
@@ -56,12 +54,8 @@ fn old_data(machine: &dyn Machine) -> Result<Option<Problem>> {
 
 /// Raspberry Pi OS boots without it.
 fn no_memory_controller(cx: &Cx, machine: &dyn Machine) -> Result<Option<Problem>> {
-    let [v1, v2] = machine.read(CGROUPS)?;
-    let is_on = |line: &str| line.starts_with("memory") && line.ends_with('1');
-    let is_missing = match cx.facts.cgroup_version {
-        1 => v1.is_some_and(|table| !table.lines().any(is_on)),
-        _ => v2.is_some_and(|names| !names.split_whitespace().any(|name| name == "memory")),
-    };
+    let [list] = machine.read([node::controller_list(cx)])?;
+    let is_missing = list.is_some_and(|list| !node::has_controller(cx, &list, "memory"));
     Ok(is_missing.then(|| {
         Problem::new(
             "the kernel's memory cgroup is off, and k3s does not start without it",

@@ -1,12 +1,9 @@
 //! Our part of k3s's configuration. config.yaml itself belongs to the bootstrap data.
 
-use std::net::IpAddr;
-
-use keyway_sdk::{Changes, Command, Machine, Result, json, node};
+use keyway_sdk::{Changes, Machine, Result, json, network, node};
 
 use crate::Cx;
 
-pub const ADDRESSES: &str = "ip -o address show";
 /// Drop-ins are read by name, and the last provider ID counts.
 const PROVIDER_ID: &str = "/etc/rancher/k3s/config.yaml.d/zz-keyway.yaml";
 /// The install script makes a drop-in of each file whose key the bootstrap data leaves unset.
@@ -29,7 +26,11 @@ pub fn write_defaults(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Resu
     let defaults = [
         ("agent", "node-ip", Some(address.clone())),
         // Flannel would take the default route's device, whatever the node's address.
-        ("agent", "flannel-iface", device_of(address, machine)?),
+        (
+            "agent",
+            "flannel-iface",
+            network::device_of(machine, address)?,
+        ),
         (
             "server",
             "system-default-registry",
@@ -43,20 +44,6 @@ pub fn write_defaults(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Resu
         }
     }
     Ok(())
-}
-
-fn device_of(address: &str, machine: &dyn Machine) -> Result<Option<String>> {
-    let Ok(wanted) = address.parse::<IpAddr>() else {
-        return Ok(None);
-    };
-    let [listing] = machine.query([Command::new(ADDRESSES)])?;
-    Ok(listing.stdout.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        let (device, range) = (words.nth(1)?, words.nth(1)?);
-        let own: IpAddr = range.split('/').next()?.parse().ok()?;
-        // A routed address may sit on loopback, over which no tunnel can run.
-        (own == wanted && device != "lo").then(|| device.to_owned())
-    }))
 }
 
 /// The folder that one of k3s's configuration files names as `data-dir`.

@@ -10,11 +10,11 @@ mod service;
 mod tests;
 
 use keyway_sdk::model::{PROXY_SECRET, REGISTRY_SECRET};
-use keyway_sdk::network::NodeLeftovers;
+use keyway_sdk::network::{self, NodeLeftovers};
 use keyway_sdk::{
     Capabilities, Change, Changes, Command, Context, Description, Exports, Machine, Plugin, Port,
-    Problem, Protocol, Resolution, Result, Role, Version, description, json, node, runtime,
-    strings,
+    Problem, Protocol, Resolution, Result, Role, Version, description, existence, json, node,
+    runtime, strings,
 };
 use serde::Deserialize;
 
@@ -28,7 +28,6 @@ const LINKS: [&str; 3] = [
 /// Where the bootstrap data of cluster-api-k3s and of CAPKK looks for k3s's install script.
 const INSTALLERS: [&str; 2] = ["/opt/install.sh", "/usr/local/bin/k3s-install.sh"];
 const VERSION: &str = "/usr/local/bin/k3s --version";
-const EXISTS: &str = "test -e";
 const DATA: &str = "/var/lib/rancher/k3s";
 /// What k3s makes. The rest of [`DATA`] is the user's: `storage` holds local-path volumes.
 const STATE: [&str; 10] = [
@@ -70,7 +69,12 @@ impl Plugin for K3s {
 
     fn describe() -> Description {
         let queries = [
-            &[VERSION, EXISTS, config::ADDRESSES, check::CLOUD_SETUP][..],
+            &[
+                VERSION,
+                existence::QUERY,
+                network::ADDRESSES,
+                check::CLOUD_SETUP,
+            ][..],
             &node::QUERIES,
             &reset::QUERIES,
             &NodeLeftovers::queries(),
@@ -88,7 +92,7 @@ impl Plugin for K3s {
             capabilities: Capabilities {
                 query: strings(&queries.concat()),
                 run: strings(&[&reset::RUNS[..], &NodeLeftovers::programs()].concat()),
-                read: strings(&check::CGROUPS),
+                read: strings(&node::CONTROLLER_LISTS),
                 write: strings(&paths.concat()),
                 units: strings(&service::NAMES),
                 sites: strings(&["github.com", runtime::CN_MIRROR]),
@@ -115,16 +119,10 @@ impl Plugin for K3s {
     }
 
     fn resolve(cx: &Cx) -> Result<Resolution> {
-        let ports: &[u16] = if cx.request.host.control_plane {
-            &[6443, 2379, 2380, 10250]
-        } else {
-            &[10250]
-        };
-        let ports = ports.iter().copied().map(Port::tcp);
         let exports = Exports {
             cri_socket: Some("unix:///run/k3s/containerd/containerd.sock".into()),
             packages: node::packages(),
-            ports: ports.chain([FLANNEL]).collect(),
+            ports: [node::ports(cx), vec![FLANNEL]].concat(),
             ..Exports::default()
         };
         Ok(Resolution {
@@ -166,9 +164,9 @@ impl Plugin for K3s {
             out.enable_watching(name, watched.clone());
         }
 
-        let taken = machine.query(LINKS.map(|link| Command::new(EXISTS).arg(link)))?;
-        for (link, taken) in LINKS.into_iter().zip(taken) {
-            if cx.manages(link) || !taken.ok() {
+        let [taken] = machine.query([existence::query(LINKS)])?;
+        for link in LINKS {
+            if cx.manages(link) || !existence::confirms(&taken, link) {
                 out.link(link, PROGRAM);
             }
         }

@@ -27,13 +27,12 @@ pub fn write(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
             configure(address.host, json!({"tls": {"insecure_skip_verify": true}}));
         }
     }
+    if let Some(login) = runtime::login(registry, machine)? {
+        let password = login.password.unwrap_or_default();
+        let auth = json!({"username": login.username, "password": password});
+        configure(login.host, json!({"auth": auth}));
+    }
     if let Some(RegistryAddress { scheme, host, .. }) = RegistryAddress::private(registry)? {
-        let secret = machine.registry_secret()?;
-        if let Some(username) = secret.username {
-            let password = secret.password.unwrap_or_default();
-            let login = json!({"username": username, "password": password});
-            configure(host, json!({"auth": login}));
-        }
         if registry.plain_http || scheme == Some("http") {
             schemes.insert(host, &["http"]);
         } else {

@@ -1,8 +1,8 @@
 //! Stops k3s and its pods, then clears what they have left. Users' volumes stay.
 
-use keyway_sdk::{Changes, Command, Machine, Result};
+use keyway_sdk::{Changes, Command, Machine, Result, existence};
 
-use crate::{Cx, DATA, EXISTS, LEFTOVERS, config, service};
+use crate::{Cx, DATA, LEFTOVERS, config, service};
 
 const CONTROL_GROUP: &str = "systemctl show --property=ControlGroup --value";
 const MOUNTS: &str = "findmnt -ln -o TARGET";
@@ -63,10 +63,11 @@ fn end_pods(machine: &dyn Machine, out: &mut Changes) -> Result<()> {
 
 /// The ledger cannot reserve a `data-dir` of the user's choice, and the cluster's keys are there.
 fn clear_data(folder: &str, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-    let [agent, data, server] =
-        PARTS.map(|(part, proof)| Command::new(EXISTS).arg(format!("{folder}/{part}/{proof}")));
-    let [mounts, proofs @ ..] = machine.query([Command::new(MOUNTS), agent, data, server])?;
-    for ((part, _), _) in PARTS.iter().zip(proofs).filter(|(_, proof)| proof.ok()) {
+    let proof = |(part, file): (&str, &str)| format!("{folder}/{part}/{file}");
+    let [mounts, found] =
+        machine.query([Command::new(MOUNTS), existence::query(PARTS.map(proof))])?;
+    let is_proven = |&part: &(&str, &str)| existence::confirms(&found, &proof(part));
+    for (part, _) in PARTS.into_iter().filter(is_proven) {
         let path = format!("{folder}/{part}");
         let below = format!("{path}/");
         // What is mounted below belongs to somebody else, a pod's volume for instance.

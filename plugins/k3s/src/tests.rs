@@ -109,7 +109,7 @@ fn the_node_gets_its_provider_id_and_defaults_for_its_address() {
 #[test]
 fn a_kubectl_of_the_users_stays() {
     let mut trial = at("v1.34.3");
-    trial.machine.answer("test -e /usr/local/bin/kubectl", "");
+    trial.machine.answer("stat", "/usr/local/bin/kubectl\n");
     let outcome = trial.apply().unwrap();
     let links = outcome
         .changes
@@ -257,7 +257,7 @@ fn a_reset_takes_only_what_is_provably_k3ss_from_a_data_folder_of_the_users() {
     (trial.machine)
         .file("/etc/rancher/k3s/config.yaml", "data-dir: /srv\n")
         .file("/var/lib/rancher/k3s/storage/pvc-1/rows", "precious")
-        .answer("test -e /srv/agent/client-ca.crt", "")
+        .answer("stat", "/srv/agent/client-ca.crt\n")
         .answer("findmnt", "/\n/srv\n/srv/agent/pods/volume\n/srv/agents\n");
     let outcome = trial.reset().unwrap();
     let expected = [

@@ -1,10 +1,11 @@
 //! What would make kubeadm fail, or harm a cluster that the machine is in.
 
-use keyway_sdk::{Command, Machine, Problem, Result, node};
+use keyway_sdk::{Command, Machine, Problem, Result, existence, node};
 
 use crate::Cx;
 
-pub const EXISTS: &str = "test -e";
+const JOINED: &str = "/etc/kubernetes/kubelet.conf";
+const ETCD_DATA: &str = "/var/lib/etcd/member";
 /// kubeadm's own limits.
 const MIN_CPUS: u32 = 2;
 const MIN_MEMORY_MIB: u64 = 1700;
@@ -16,27 +17,20 @@ const SOCKETS: [&str; 3] = [
 ];
 
 pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
-    let exists = |path| Command::new(EXISTS).arg(path);
-    let [containerd, crio, docker] = SOCKETS.map(exists);
-    let [kubelets, joined, etcd, sockets @ ..] = machine.query([
-        Command::new(node::KUBELETS),
-        exists("/etc/kubernetes/kubelet.conf"),
-        exists("/var/lib/etcd/member"),
-        containerd,
-        crio,
-        docker,
-    ])?;
+    let paths = existence::query([JOINED, ETCD_DATA]).args(SOCKETS);
+    let [kubelets, paths] = machine.query([Command::new(node::KUBELETS), paths])?;
+    let exists = |path: &str| existence::confirms(&paths, path);
     let mut problems = resources(cx)?;
     problems.extend(node::missing_tools(cx, machine)?);
     if let Some(problem) = node::other_kubelet(&kubelets) {
         problems.push(problem);
-    } else if joined.ok() {
+    } else if exists(JOINED) {
         problems.push(Problem::new(
-            "the machine has joined a cluster before: /etc/kubernetes/kubelet.conf exists",
+            format!("the machine has joined a cluster before: {JOINED} exists"),
             "run `kubeadm reset` on it, or use another machine",
         ));
     }
-    if cx.request.host.control_plane && etcd.ok() && !skips(cx, "etcd") {
+    if cx.request.host.control_plane && exists(ETCD_DATA) && !skips(cx, "etcd") {
         problems.push(Problem::new(
             "/var/lib/etcd holds the data of another etcd",
             "move it away, or use another machine",
@@ -44,11 +38,8 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
     }
 
     if let Some(own) = &cx.exports.cri_socket {
-        for (other, _) in SOCKETS
-            .iter()
-            .zip(sockets)
-            .filter(|(path, found)| found.ok() && !own.ends_with(**path))
-        {
+        let is_another = |path: &&str| exists(path) && !own.ends_with(path);
+        for other in SOCKETS.into_iter().filter(is_another) {
             machine.log(&format!("another runtime listens at {other}, so kubeadm needs nodeRegistration.criSocket: {own}"));
         }
     }

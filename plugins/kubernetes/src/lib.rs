@@ -16,8 +16,8 @@ mod upgrade;
 
 use keyway_sdk::network::NodeLeftovers;
 use keyway_sdk::{
-    Capabilities, Changes, Context, Description, Exports, Machine, Package, Plugin, Port, Problem,
-    Resolution, Result, Role, description, json, node, runtime, strings,
+    Capabilities, Changes, Context, Description, Exports, Machine, Package, Plugin, Problem,
+    Resolution, Result, Role, description, existence, json, node, runtime, strings,
 };
 use serde::Deserialize;
 
@@ -67,7 +67,7 @@ impl Plugin for Kubernetes {
                         &offline::QUERIES,
                         &NodeLeftovers::queries(),
                         &[
-                            check::EXISTS,
+                            existence::QUERY,
                             reset::PROBE,
                             adopt::READ_LINK,
                             kubelet::COMMAND_LINE,
@@ -139,11 +139,6 @@ impl Plugin for Kubernetes {
         if !cx.kubernetes()?.at_least(1, 32) {
             packages.push(Package::named("conntrack").with("rpm", "conntrack-tools"));
         }
-        let ports: &[u16] = if cx.request.host.control_plane {
-            &[6443, 2379, 2380, 10250]
-        } else {
-            &[10250]
-        };
         let exports = Exports {
             cgroup_driver: Some(
                 cx.settings
@@ -155,7 +150,7 @@ impl Plugin for Kubernetes {
             pause_image: Some(release::pause_image(cx)?),
             images: release::images(cx)?,
             packages,
-            ports: ports.iter().copied().map(Port::tcp).collect(),
+            ports: node::ports(cx),
             ..Exports::default()
         };
         let mut resolution = Resolution {

@@ -117,7 +117,7 @@ fn all_problems_are_reported_at_once_unless_the_machine_is_ours() {
     trial
         .machine
         .answer("systemctl is-active", "inactive\nactive\n")
-        .answer("test -e /var/lib/etcd", "");
+        .answer("stat", "/var/lib/etcd/member\n");
     let problems = trial.check();
     let expected = [
         "2 cores",
@@ -135,6 +135,25 @@ fn all_problems_are_reported_at_once_unless_the_machine_is_ours() {
     assert_eq!(trial.check().len(), 1);
     trial.context.progress.claimed = true;
     assert_eq!(trial.check(), []);
+}
+
+#[test]
+fn a_bare_machine_is_asked_once_in_the_check_and_once_in_the_install() {
+    let mut trial = control_plane();
+    trial.machine.answer("iptables-nft-save", "");
+    assert_eq!(trial.check(), []);
+    trial.apply().unwrap();
+    assert_eq!(trial.machine.take_round_trips(), 2);
+    assert_eq!(trial.machine.take_requests().len(), 12);
+}
+
+#[test]
+fn an_earlier_join_is_refused_and_another_runtime_is_named() {
+    let mut trial = control_plane();
+    let found = "/etc/kubernetes/kubelet.conf\n/run/crio/crio.sock\n/run/cri-dockerd.sock\n";
+    trial.machine.answer("stat", found);
+    assert!(trial.check()[0].cause.contains("joined a cluster before"));
+    assert!(matches!(&trial.machine.logged()[..], [only] if only.contains("at /run/crio/")));
 }
 
 #[test]

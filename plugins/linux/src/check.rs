@@ -3,46 +3,32 @@
 use std::net::IpAddr;
 
 use keyway_sdk::model::Firewall;
-use keyway_sdk::{Command, Machine, Output, Problem, Result};
+use keyway_sdk::{Command, Machine, Output, Problem, Result, node};
 
-use crate::kernel::{self, Kernel};
-use crate::{Cx, firewall, iptables, nftables};
+use crate::files::Files;
+use crate::{Cx, firewall, iptables, kernel, nftables};
 
 const SYSTEMD_STATE: &str = "systemctl is-system-running";
 const WRITABLE: &str = "test -w /usr/local";
 const SYSCTL: &str = "sysctl --version";
 const CAN_LOAD: &str = "modprobe --dry-run";
-const CONTROLLERS_V1: &str = "/proc/cgroups";
-const CONTROLLERS_V2: &str = "/sys/fs/cgroup/cgroup.controllers";
 const MAX_CLOCK_OFFSET_SECONDS: u64 = 120;
 const MIN_FREE_MIB: u64 = 2048;
 
 pub const QUERIES: [&str; 4] = [SYSTEMD_STATE, WRITABLE, SYSCTL, CAN_LOAD];
-pub const READS: [&str; 2] = [CONTROLLERS_V1, CONTROLLERS_V2];
 
 pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
-    let [filesystems, forward4, forward6, bridge4, bridge6] = kernel::READS;
-    let controllers = if cx.facts.cgroup_version == 2 {
-        CONTROLLERS_V2
-    } else {
-        CONTROLLERS_V1
-    };
-    let [controllers, kernel @ ..] = machine.read([
-        controllers,
-        filesystems,
-        forward4,
-        forward6,
-        bridge4,
-        bridge6,
-    ])?;
-    let kernel = Kernel::from(kernel);
-    let modules = kernel.modules();
+    let controllers = node::controller_list(cx);
+    let mut paths = kernel::files_to_check(cx);
+    paths.push(controllers);
+    let files = Files::read(machine, paths)?;
+    let modules = kernel::modules(&files);
     let [overlay, bridge] =
         modules.map(|(name, present)| (!present).then(|| Command::new(CAN_LOAD).arg(name)));
     let [systemd, writable, sysctl] =
         [SYSTEMD_STATE, WRITABLE, SYSCTL].map(|query| Some(Command::new(query)));
-    let [addresses, zones, default_zone, ufw] =
-        firewall::queries(cx.request.firewall != Firewall::Ignore);
+    let minds_firewalls = cx.request.firewall != Firewall::Ignore;
+    let [zones, ufw] = firewall::queries(minds_firewalls);
     let [
         systemd,
         writable,
@@ -58,11 +44,9 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
         sysctl,
         overlay,
         bridge,
-        iptables::query(cx),
-        nftables::query(cx),
-        addresses,
+        minds_firewalls.then(|| iptables::query(cx)),
+        minds_firewalls.then(|| Command::new(nftables::QUERY)),
         zones,
-        default_zone,
         ufw,
     ])?;
 
@@ -81,14 +65,14 @@ pub fn problems(cx: &Cx, machine: &dyn Machine) -> Result<Vec<Problem>> {
             ));
         }
     }
-    if kernel::cluster_uses_ipv6(cx) && !kernel.has_ipv6() {
+    if kernel::lacks_ipv6(cx, &files) {
         problems.push(Problem::new(
             "the cluster uses IPv6, which this kernel has off",
             "remove ipv6.disable from the kernel's command line and reboot",
         ));
     }
-    problems.extend(cgroups(cx, &controllers.unwrap_or_default()));
-    problems.extend(firewall::problems(cx, &firewalls));
+    problems.extend(cgroups(cx, &files.text(controllers)));
+    problems.extend(firewall::problems(cx, &firewalls, machine)?);
     problems.extend(iptables::problem(cx, &rules.unwrap_or_default().stdout));
     problems.extend(nftables::problems(cx, &ruleset.unwrap_or_default().stdout));
     Ok(problems)
@@ -191,15 +175,9 @@ fn operating_system([systemd, writable, sysctl]: &[Output; 3]) -> Vec<Problem> {
 }
 
 fn cgroups(cx: &Cx, listing: &str) -> Option<Problem> {
-    let enabled = |name: &str| match cx.facts.cgroup_version {
-        2 => listing.split_whitespace().any(|word| word == name),
-        _ => listing
-            .lines()
-            .any(|line| line.split_whitespace().next() == Some(name) && line.ends_with('1')),
-    };
     let missing: Vec<&str> = ["cpu", "cpuset", "memory", "pids"]
         .into_iter()
-        .filter(|name| !enabled(name))
+        .filter(|name| !node::has_controller(cx, listing, name))
         .collect();
     (!missing.is_empty()).then(|| {
         Problem::new(

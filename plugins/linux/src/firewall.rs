@@ -3,19 +3,14 @@
 use std::net::IpAddr;
 
 use keyway_sdk::model::Firewall;
-use keyway_sdk::{Changes, Command, Machine, Output, Port, Problem, Result};
+use keyway_sdk::{Changes, Command, Machine, Output, Port, Problem, Result, network};
 
 use crate::Cx;
 use crate::firewalld::Firewalld;
 use crate::ufw::Ufw;
 
 /// In the order that [`active`] takes their answers.
-pub const QUERIES: [&str; 4] = [
-    "ip -o address show",
-    "firewall-cmd --list-all-zones",
-    "firewall-cmd --get-default-zone",
-    "ufw status verbose",
-];
+pub const QUERIES: [&str; 2] = ["firewall-cmd --list-all-zones", "ufw status verbose"];
 pub const RUNS: [&str; 6] = [
     "firewall-cmd --zone",
     "firewall-cmd --permanent --zone",
@@ -25,7 +20,7 @@ pub const RUNS: [&str; 6] = [
     "ufw route delete allow",
 ];
 
-type Answers = [Option<Output>; 4];
+type Answers = [Option<Output>; 2];
 
 /// A firewall that is on.
 pub trait Rules {
@@ -55,23 +50,12 @@ pub struct Place<'a> {
 impl Place<'_> {
     /// Whether the node, and so presumably its peers, is within a range such as 10.0.0.0/24.
     pub fn within(&self, range: &str) -> bool {
-        let Some((network, length)) = range.split_once('/') else {
-            return false;
-        };
-        let differing = match (self.address, network.parse()) {
-            (Some(IpAddr::V4(own)), Ok(IpAddr::V4(other))) => {
-                (own.to_bits() ^ other.to_bits()).leading_zeros()
-            }
-            (Some(IpAddr::V6(own)), Ok(IpAddr::V6(other))) => {
-                (own.to_bits() ^ other.to_bits()).leading_zeros()
-            }
-            _ => return false,
-        };
-        length.parse().is_ok_and(|length: u32| differing >= length)
+        self.address
+            .is_some_and(|own| network::is_in_range(own, range))
     }
 }
 
-pub fn queries(wanted: bool) -> [Option<Command>; 4] {
+pub fn queries(wanted: bool) -> [Option<Command>; 2] {
     QUERIES.map(|query| wanted.then(|| Command::new(query).env("LC_ALL", "C")))
 }
 
@@ -95,7 +79,7 @@ pub fn extra_ports(listed: &[String]) -> Result<Vec<Port>> {
     listed.iter().map(parse).collect()
 }
 
-pub fn problems(cx: &Cx, answers: &Answers) -> Vec<Problem> {
+pub fn problems(cx: &Cx, answers: &Answers, machine: &dyn Machine) -> Result<Vec<Problem>> {
     let problem = |rules: Box<dyn Rules>| {
         let closed = closed(cx, rules.as_ref());
         if let Some(denial) = denial(rules.as_ref(), &closed) {
@@ -108,14 +92,23 @@ pub fn problems(cx: &Cx, answers: &Answers) -> Vec<Problem> {
             )
         })
     };
-    active(cx, answers)
-        .into_iter()
-        .filter_map(problem)
-        .collect()
+    let active = active(cx, answers, machine)?;
+    Ok(active.into_iter().filter_map(problem).collect())
+}
+
+/// Reports a chain of hand-written rules, if it blocks any of the cluster's ports.
+pub fn blocked_by(cx: &Cx, chain: &str, blocks: impl Fn(&Port) -> bool) -> Option<Problem> {
+    let blocked: Vec<Port> = cx.exports.ports.iter().copied().filter(blocks).collect();
+    (!blocked.is_empty()).then(|| {
+        Problem::new(
+            format!("{chain} blocks {}", list(&blocked)),
+            "add rules that accept them, or set the cluster's firewall to ignore",
+        )
+    })
 }
 
 pub fn open(cx: &Cx, answers: &Answers, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-    for rules in active(cx, answers) {
+    for rules in active(cx, answers, machine)? {
         let closed = closed(cx, rules.as_ref());
         if let Some(denial) = denial(rules.as_ref(), &closed) {
             return Err(denial);
@@ -125,41 +118,44 @@ pub fn open(cx: &Cx, answers: &Answers, machine: &dyn Machine, out: &mut Changes
     Ok(())
 }
 
-fn active(cx: &Cx, answers: &Answers) -> Vec<Box<dyn Rules>> {
-    let [addresses, zones, default_zone, ufw] = answers
+/// Most machines have no firewall on, and are asked nothing more.
+fn active(cx: &Cx, answers: &Answers, machine: &dyn Machine) -> Result<Vec<Box<dyn Rules>>> {
+    let [zones, ufw] = answers
         .each_ref()
         .map(|answer| answer.as_ref().and_then(Output::text));
-    let address = cx.request.host.internal_address.parse().ok();
-    let interface = addresses.unwrap_or_default().lines().find_map(|line| {
-        let mut columns = line.split_whitespace();
-        let (interface, own) = (columns.nth(1)?, columns.nth(1)?.split('/').next()?);
-        (own.parse().ok() == address).then_some(interface)
-    });
-    let place = Place {
-        interface: interface.unwrap_or_default(),
-        address,
-    };
-
+    let ufw = ufw.filter(|status| Ufw::is_on(status));
     let mut active: Vec<Box<dyn Rules>> = Vec::new();
-    if let (Some(zones), Some(default_zone)) = (zones, default_zone) {
-        active.push(Box::new(Firewalld::parse(zones, default_zone, &place)));
+    if zones.is_none() && ufw.is_none() {
+        return Ok(active);
     }
-    if let Some(ufw) = ufw.and_then(|status| Ufw::parse(status, &place)) {
-        active.push(Box::new(ufw));
+    let address = &cx.request.host.internal_address;
+    let place = Place {
+        interface: &network::device_of(machine, address)?.unwrap_or_default(),
+        address: address.parse().ok(),
+    };
+    if let Some(zones) = zones
+        && let Some(firewalld) = Firewalld::find(zones, &place, machine)?
+    {
+        active.push(Box::new(firewalld));
     }
-    active
+    if let Some(status) = ufw {
+        active.push(Box::new(Ufw::parse(status, &place)));
+    }
+    Ok(active)
 }
 
 fn closed(cx: &Cx, rules: &dyn Rules) -> Vec<Port> {
+    let mut allowed = rules.allowed().to_vec();
+    allowed.sort_unstable_by_key(|rule| rule.first);
+    // Several rules may share a range between them.
     let is_open = |range: &Port| {
-        (range.first..=range.last).all(|number| {
-            let port = Port {
-                first: number,
-                last: number,
-                ..*range
-            };
-            rules.allowed().iter().any(|allowed| allowed.covers(&port))
-        })
+        let mut first_closed = u32::from(range.first);
+        for rule in allowed.iter().filter(|rule| rule.overlaps(range)) {
+            if u32::from(rule.first) <= first_closed {
+                first_closed = first_closed.max(u32::from(rule.last) + 1);
+            }
+        }
+        first_closed > range.last.into()
     };
     cx.exports
         .ports
@@ -169,14 +165,9 @@ fn closed(cx: &Cx, rules: &dyn Rules) -> Vec<Port> {
         .collect()
 }
 
-/// Opening such a port would replace the user's rule.
+/// Opening such a port would replace the user's rule, or come after it and do nothing.
 fn denial(rules: &dyn Rules, closed: &[Port]) -> Option<Problem> {
-    let is_denied = |port: &&Port| {
-        rules
-            .denied()
-            .iter()
-            .any(|denied| denied.covers(port) || port.covers(denied))
-    };
+    let is_denied = |port: &&Port| rules.denied().iter().any(|denied| denied.overlaps(port));
     let denied: Vec<Port> = closed.iter().filter(is_denied).copied().collect();
     (!denied.is_empty()).then(|| {
         Problem::new(

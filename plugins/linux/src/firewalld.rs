@@ -4,6 +4,7 @@ use keyway_sdk::{Changes, Command, Machine, Port, Result};
 
 use crate::firewall::{Place, Rules, all_ports};
 
+pub const DEFAULT_ZONE: &str = "firewall-cmd --get-default-zone";
 pub const ZONES: &str = "/etc/firewalld/zones";
 pub const SHIPPED_ZONES: &str = "/usr/lib/firewalld/zones";
 
@@ -68,38 +69,48 @@ fn rich_rule(line: &str) -> Option<Port> {
     })?
 }
 
+fn zones(listing: &str) -> Vec<Zone<'_>> {
+    let mut zones: Vec<Zone> = Vec::new();
+    for line in listing.lines() {
+        match (line.split([' ', '\t']).next(), zones.last_mut()) {
+            (Some(name), _) if !name.is_empty() => zones.push(Zone {
+                name,
+                lines: Vec::new(),
+            }),
+            (_, Some(zone)) => zone.lines.push(line.trim()),
+            _ => {}
+        }
+    }
+    zones
+}
+
 impl Firewalld {
-    pub fn parse(listing: &str, default_zone: &str, place: &Place) -> Self {
-        let mut zones: Vec<Zone> = Vec::new();
-        for line in listing.lines() {
-            match (line.split([' ', '\t']).next(), zones.last_mut()) {
-                (Some(name), _) if !name.is_empty() => zones.push(Zone {
-                    name,
-                    lines: Vec::new(),
-                }),
-                (_, Some(zone)) => zone.lines.push(line.trim()),
-                _ => {}
+    /// Reads `--list-all-zones`. firewall-cmd is slow to start, so it is asked for the default
+    /// zone only where no other has the node. `None` if firewalld has stopped since.
+    pub fn find(listing: &str, place: &Place, machine: &dyn Machine) -> Result<Option<Self>> {
+        let zones = zones(listing);
+        let has_source = |zone: &&Zone| zone.words("sources:").any(|range| place.within(range));
+        let has_interface = |zone: &&Zone| {
+            zone.words("interfaces:")
+                .any(|name| name == place.interface)
+        };
+        let bound = (zones.iter().find(has_source)).or_else(|| zones.iter().find(has_interface));
+        let name = match bound {
+            Some(zone) => Some(zone.name.to_owned()),
+            None => {
+                let [default] = machine.query([Command::new(DEFAULT_ZONE)])?;
+                default.text().map(Into::into)
             }
-        }
-        let zone = (zones
-            .iter()
-            .find(|zone| zone.words("sources:").any(|range| place.within(range))))
-        .or_else(|| {
-            zones.iter().find(|zone| {
-                zone.words("interfaces:")
-                    .any(|name| name == place.interface)
-            })
-        })
-        .or_else(|| zones.iter().find(|zone| zone.name == default_zone));
-        Self {
-            zone: zone.map_or(default_zone, |zone| zone.name).into(),
-            allowed: zone.map(Zone::allowed).unwrap_or_default(),
-            bound_sources: zones
-                .iter()
-                .flat_map(|zone| zone.words("sources:"))
-                .map(Into::into)
-                .collect(),
-        }
+        };
+        Ok(name.map(|name| {
+            let zone = zones.iter().find(|zone| zone.name == name);
+            let sources = zones.iter().flat_map(|zone| zone.words("sources:"));
+            Self {
+                zone: name,
+                allowed: zone.map(Zone::allowed).unwrap_or_default(),
+                bound_sources: sources.map(Into::into).collect(),
+            }
+        }))
     }
 }
 

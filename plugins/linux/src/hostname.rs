@@ -3,6 +3,7 @@
 use keyway_sdk::{Changes, Command};
 
 use crate::Cx;
+use crate::files::Files;
 
 pub const HOSTS: &str = "/etc/hosts";
 pub const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg";
@@ -16,38 +17,28 @@ pub const QUERIES: [&str; 1] = [PROBE];
 pub const RUNS: [&str; 2] = [SET, SET_THROUGH_SYSTEMD];
 pub const WRITES: [&str; 3] = [HOSTS, STATIC_NAME, CLOUD_INIT_DROP_IN];
 
-/// Succeeds if the machine has `hostname`, which works without D-Bus.
-pub fn query() -> Command {
-    Command::new(PROBE)
+/// Where the name is to change: succeeds if the machine has `hostname`, which works without D-Bus.
+pub fn query(cx: &Cx) -> Option<Command> {
+    (cx.facts.hostname != cx.request.host.name).then(|| Command::new(PROBE))
 }
 
-pub fn apply(
-    cx: &Cx,
-    hosts: Option<&str>,
-    has_cloud_init: bool,
-    has_tool: bool,
-    out: &mut Changes,
-) {
+pub fn apply(cx: &Cx, files: &Files, has_tool: bool, out: &mut Changes) {
     let host = &cx.request.host;
     // First the address, or sudo would complain of a name that it cannot resolve.
-    let hosts = hosts.unwrap_or_default();
-    if !host.internal_address.is_empty() && !lists(hosts, &host.name) {
-        let line_end = if hosts.is_empty() || hosts.ends_with('\n') {
-            ""
-        } else {
-            "\n"
-        };
-        out.write(
-            HOSTS,
-            format!("{hosts}{line_end}{} {}\n", host.internal_address, host.name),
-        );
+    if !host.internal_address.is_empty() && !lists(&files.text(HOSTS), &host.name) {
+        let mut hosts = files.bytes(HOSTS).to_vec();
+        if hosts.last().is_some_and(|&last| last != b'\n') {
+            hosts.push(b'\n');
+        }
+        hosts.extend(format!("{} {}\n", host.internal_address, host.name).bytes());
+        out.write(HOSTS, hosts);
     }
     out.write(STATIC_NAME, format!("{}\n", host.name));
     if cx.facts.hostname != host.name {
         let set = |name| Command::new(if has_tool { SET } else { SET_THROUGH_SYSTEMD }).arg(name);
         out.run_with_undo("hostname", set(&host.name), set(&cx.facts.hostname));
     }
-    if has_cloud_init {
+    if files.has(CLOUD_INIT) {
         out.write(CLOUD_INIT_DROP_IN, "preserve_hostname: true\n");
     }
 }

@@ -1,34 +1,24 @@
 //! Hand-written iptables rules, as some cloud images have. They are reported and never changed.
 
-use keyway_sdk::model::Firewall;
 use keyway_sdk::{Command, Port, Problem};
 
-use crate::Cx;
+use crate::{Cx, firewall};
 
 pub const QUERIES: [&str; 2] = ["iptables -S INPUT", "ip6tables -S INPUT"];
 
-pub fn query(cx: &Cx) -> Option<Command> {
+pub fn query(cx: &Cx) -> Command {
     let [four, six] = QUERIES;
     let listing = if cx.request.host.internal_address.contains(':') {
         six
     } else {
         four
     };
-    (cx.request.firewall != Firewall::Ignore).then(|| Command::new(listing))
+    Command::new(listing)
 }
 
 pub fn problem(cx: &Cx, listing: &str) -> Option<Problem> {
-    let blocked = cx
-        .exports
-        .ports
-        .iter()
-        .filter(|port| is_blocked(listing, port));
-    let blocked: Vec<String> = blocked.map(Port::to_string).collect();
-    (!blocked.is_empty()).then(|| {
-        Problem::new(
-            format!("the INPUT chain of iptables blocks {}", blocked.join(", ")),
-            "add rules that accept them, or set the cluster's firewall to ignore",
-        )
+    firewall::blocked_by(cx, "the INPUT chain of iptables", |port| {
+        is_blocked(listing, port)
     })
 }
 
@@ -51,8 +41,7 @@ fn blocks(rule: &[&str], port: &Port) -> Option<bool> {
     };
     let protocol = port.protocol.as_str();
     let overlaps = |range| {
-        Port::parse(&format!("{range}/{protocol}"))
-            .is_none_or(|range| range.first <= port.last && port.first <= range.last)
+        Port::parse(&format!("{range}/{protocol}")).is_none_or(|range| range.overlaps(port))
     };
     let is_for_others = value(&["-i"]) == Some("lo")
         || value(&["-p"]).is_some_and(|other| other != protocol)

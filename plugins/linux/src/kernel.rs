@@ -3,100 +3,88 @@
 use keyway_sdk::{Changes, Command};
 
 use crate::Cx;
+use crate::files::Files;
 
 pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-keyway.conf";
 const MODULES_FILE: &str = "/etc/modules-load.d/keyway.conf";
+const FILESYSTEMS: &str = "/proc/filesystems";
+const FORWARD_V4: &str = "/proc/sys/net/ipv4/ip_forward";
+const FORWARD_V6: &str = "/proc/sys/net/ipv6/conf/all/forwarding";
+const BRIDGE_V4: &str = "/proc/sys/net/bridge/bridge-nf-call-iptables";
+const BRIDGE_V6: &str = "/proc/sys/net/bridge/bridge-nf-call-ip6tables";
 
-/// In the order that [`Kernel`] takes them.
-pub const READS: [&str; 5] = [
-    "/proc/filesystems",
-    "/proc/sys/net/ipv4/ip_forward",
-    "/proc/sys/net/ipv6/conf/all/forwarding",
-    "/proc/sys/net/bridge/bridge-nf-call-iptables",
-    "/proc/sys/net/bridge/bridge-nf-call-ip6tables",
-];
+pub const READS: [&str; 5] = [FILESYSTEMS, FORWARD_V4, FORWARD_V6, BRIDGE_V4, BRIDGE_V6];
 pub const RUNS: [&str; 3] = ["modprobe overlay", "modprobe br_netfilter", "sysctl -w"];
 pub const WRITES: [&str; 2] = [SYSCTL_FILE, MODULES_FILE];
 
-/// The content of [`READS`].
-pub struct Kernel {
-    filesystems: Option<String>,
-    forward4: Option<String>,
-    forward6: Option<String>,
-    bridge4: Option<String>,
-    bridge6: Option<String>,
+/// The files that [`modules`] and [`lacks_ipv6`] look at.
+pub fn files_to_check(cx: &Cx) -> Vec<&'static str> {
+    let mut paths = vec![FILESYSTEMS, BRIDGE_V4];
+    paths.extend(cluster_uses_ipv6(cx).then_some(FORWARD_V6));
+    paths
 }
 
-impl From<[Option<String>; 5]> for Kernel {
-    fn from([filesystems, forward4, forward6, bridge4, bridge6]: [Option<String>; 5]) -> Self {
-        Self {
-            filesystems,
-            forward4,
-            forward6,
-            bridge4,
-            bridge6,
-        }
-    }
+/// The files that [`apply`] looks at.
+pub fn files_to_apply(cx: &Cx) -> Vec<&'static str> {
+    [&[FILESYSTEMS], parameters(cx)].concat()
 }
 
-impl Kernel {
-    /// Each module, and whether its feature is there. A built-in one is in no list of modules.
-    pub fn modules(&self) -> [(&'static str, bool); 2] {
-        let mut filesystems = self
-            .filesystems
-            .as_deref()
-            .unwrap_or_default()
-            .split_whitespace();
-        [
-            ("overlay", filesystems.any(|name| name == "overlay")),
-            ("br_netfilter", self.bridge4.is_some()),
-        ]
-    }
-
-    pub fn has_ipv6(&self) -> bool {
-        self.forward6.is_some()
-    }
+/// Each module, and whether its feature is there. A built-in one is in no list of modules.
+pub fn modules(files: &Files) -> [(&'static str, bool); 2] {
+    let filesystems = files.text(FILESYSTEMS);
+    let has_overlay = filesystems.split_whitespace().any(|name| name == "overlay");
+    [
+        ("overlay", has_overlay),
+        ("br_netfilter", files.has(BRIDGE_V4)),
+    ]
 }
 
-pub fn cluster_uses_ipv6(cx: &Cx) -> bool {
+/// Whether the cluster uses IPv6, and the kernel has it off.
+pub fn lacks_ipv6(cx: &Cx, files: &Files) -> bool {
+    cluster_uses_ipv6(cx) && !files.has(FORWARD_V6)
+}
+
+fn cluster_uses_ipv6(cx: &Cx) -> bool {
     let ranges = cx.request.cluster.pod_cidrs.iter();
     ranges
         .chain([&cx.request.host.internal_address])
         .any(|address| address.contains(':'))
 }
 
-pub fn apply(cx: &Cx, kernel: &Kernel, out: &mut Changes) {
-    let mut modules = String::new();
-    for (module, present) in kernel.modules() {
+/// Those to turn on. Forwarding makes the kernel ignore router advertisements, so IPv6's is set
+/// only where it is needed.
+fn parameters(cx: &Cx) -> &'static [&'static str] {
+    if cluster_uses_ipv6(cx) {
+        &[FORWARD_V4, BRIDGE_V4, FORWARD_V6, BRIDGE_V6]
+    } else {
+        &[FORWARD_V4, BRIDGE_V4]
+    }
+}
+
+pub fn apply(cx: &Cx, files: &Files, out: &mut Changes) {
+    let mut names = String::new();
+    for (module, present) in modules(files) {
         if !present {
             out.run(
                 &format!("load-{module}"),
                 Command::new("modprobe").arg(module),
             );
         }
-        modules.push_str(&format!("{module}\n"));
+        names.push_str(&format!("{module}\n"));
     }
 
-    let mut parameters = vec![
-        ("net.ipv4.ip_forward", &kernel.forward4),
-        ("net.bridge.bridge-nf-call-iptables", &kernel.bridge4),
-    ];
-    // Forwarding makes the kernel ignore router advertisements, so it is set only where needed.
-    if cluster_uses_ipv6(cx) {
-        parameters.push(("net.ipv6.conf.all.forwarding", &kernel.forward6));
-        parameters.push(("net.bridge.bridge-nf-call-ip6tables", &kernel.bridge6));
-    }
-    let mut file = String::new();
-    for (name, present) in parameters {
+    let mut settings = String::new();
+    for path in parameters(cx) {
+        let name = path.trim_start_matches("/proc/sys/").replace('/', ".");
         let set = |value| Command::new("sysctl -w").arg(format!("{name}={value}"));
-        match present.as_deref().map(str::trim) {
-            Some("0") => out.run_with_undo(name, set(1), set(0)),
+        match files.text(path).trim() {
+            "0" => out.run_with_undo(&name, set(1), set(0)),
             // It comes with the module, and a file in sysctl.d may turn it off at that moment.
-            None => out.run(name, set(1)),
-            Some(_) => {}
+            "" => out.run(&name, set(1)),
+            _ => {}
         }
-        file.push_str(&format!("{name} = 1\n"));
+        settings.push_str(&format!("{name} = 1\n"));
     }
-    out.write(MODULES_FILE, modules);
-    out.write(SYSCTL_FILE, file);
+    out.write(MODULES_FILE, names);
+    out.write(SYSCTL_FILE, settings);
 }

@@ -1,6 +1,7 @@
 //! The `os` plugin for any Linux with systemd.
 
 mod check;
+mod files;
 mod firewall;
 mod firewalld;
 mod hostname;
@@ -15,9 +16,11 @@ mod ufw;
 use keyway_sdk::model::Firewall;
 use keyway_sdk::{
     Capabilities, Changes, Context, Description, Exports, Machine, Package, Plugin, Problem,
-    Resolution, Result, Role, description, json, strings,
+    Resolution, Result, Role, description, json, network, node, strings,
 };
 use serde::Deserialize;
+
+use crate::files::Files;
 
 struct Linux;
 keyway_sdk::export!(Linux);
@@ -44,7 +47,7 @@ impl Plugin for Linux {
                         &swap::QUERIES,
                         &firewall::QUERIES,
                         &iptables::QUERIES,
-                        &[nftables::QUERY],
+                        &[nftables::QUERY, firewalld::DEFAULT_ZONE, network::ADDRESSES],
                     ]
                     .concat(),
                 ),
@@ -61,7 +64,7 @@ impl Plugin for Linux {
                 read: strings(
                     &[
                         &kernel::READS[..],
-                        &check::READS,
+                        &node::CONTROLLER_LISTS,
                         &[hostname::CLOUD_INIT, swap::IN_USE, firewalld::SHIPPED_ZONES],
                     ]
                     .concat(),
@@ -122,57 +125,32 @@ impl Plugin for Linux {
     }
 
     fn apply(cx: &Cx, machine: &dyn Machine, out: &mut Changes) -> Result<()> {
-        let [filesystems, forward4, forward6, bridge4, bridge6] = kernel::READS;
-        let [hosts, cloud_init, fstab, swaps, kernel @ ..] = machine.read([
-            hostname::HOSTS,
-            hostname::CLOUD_INIT,
-            swap::FSTAB,
-            swap::IN_USE,
-            filesystems,
-            forward4,
-            forward6,
-            bridge4,
-            bridge6,
-        ])?;
-        let swap_in_use = swap::in_use(swaps.as_deref());
-        let open_ports = cx.request.firewall == Firewall::Open;
-        // The kernel's files are written last, so a machine that has them needs no second look.
-        let settled = cx.manages(kernel::SYSCTL_FILE)
-            && cx.facts.hostname == cx.request.host.name
-            && (cx.settings.keep_swap || !swap_in_use)
-            && !open_ports;
-        let [addresses, zones, default_zone, ufw] = firewall::queries(open_ports);
-        let [hostname_tool, swap_units, firewalls @ ..] = if settled {
-            Default::default()
-        } else {
-            machine.query_some([
-                Some(hostname::query()),
-                Some(swap::query()),
-                addresses,
-                zones,
-                default_zone,
-                ufw,
-            ])?
-        };
+        let ends_swap = !cx.settings.keep_swap;
+        let mut paths = kernel::files_to_apply(cx);
+        paths.extend([hostname::HOSTS, hostname::CLOUD_INIT]);
+        if ends_swap {
+            paths.extend([swap::FSTAB, swap::IN_USE]);
+        }
+        // The ledger lists a file a moment before it is there.
+        paths.extend(Some(kernel::SYSCTL_FILE).filter(|path| cx.manages(path)));
+        let files = Files::read(machine, paths)?;
 
-        hostname::apply(
-            cx,
-            hosts.as_deref(),
-            cloud_init.is_some(),
-            hostname_tool.is_some_and(|tool| tool.ok()),
-            out,
-        );
-        if !cx.settings.keep_swap {
-            let units = swap_units.unwrap_or_default().stdout;
-            swap::apply(
-                fstab.as_deref().unwrap_or_default(),
-                swap_in_use,
-                &units,
-                out,
-            );
+        // The kernel's files are written last, so a machine that has them needs no second look.
+        let may_get_swap = !files.has(kernel::SYSCTL_FILE) || swap::in_use(&files);
+        let [zones, ufw] = firewall::queries(cx.request.firewall == Firewall::Open);
+        let [hostname_tool, swap_units, firewalls @ ..] = machine.query_some([
+            hostname::query(cx),
+            (ends_swap && may_get_swap).then(swap::query),
+            zones,
+            ufw,
+        ])?;
+
+        hostname::apply(cx, &files, hostname_tool.is_some_and(|tool| tool.ok()), out);
+        if ends_swap {
+            swap::apply(&files, &swap_units.unwrap_or_default().stdout, out);
         }
         firewall::open(cx, &firewalls, machine, out)?;
-        kernel::apply(cx, &kernel.into(), out);
+        kernel::apply(cx, &files, out);
         Ok(())
     }
 }

@@ -1,16 +1,10 @@
 //! Hand-written nftables rules. Like those of iptables, they are reported and never changed.
 
-use keyway_sdk::model::Firewall;
-use keyway_sdk::{Command, Port, Problem, Value};
+use keyway_sdk::{Port, Problem, Value};
 
-use crate::Cx;
+use crate::{Cx, firewall};
 
 pub const QUERY: &str = "nft --json --terse list ruleset";
-
-/// A node's own rules can run to megabytes, so only a new machine is asked.
-pub fn query(cx: &Cx) -> Option<Command> {
-    (cx.request.firewall != Firewall::Ignore && !cx.progress.claimed).then(|| Command::new(QUERY))
-}
 
 pub fn problems(cx: &Cx, listing: &str) -> Vec<Problem> {
     let ruleset: Value = listing.parse().unwrap_or_default();
@@ -24,23 +18,11 @@ pub fn problems(cx: &Cx, listing: &str) -> Vec<Problem> {
         chain["table"] != "firewalld" && (chain["family"] == "inet" || chain["name"] != "INPUT")
     };
     let problem = |chain: &Value| {
-        let blocked = cx
-            .exports
-            .ports
-            .iter()
-            .filter(|port| is_blocked(&ruleset, chain, port));
-        let blocked: Vec<String> = blocked.map(Port::to_string).collect();
-        (!blocked.is_empty()).then(|| {
-            Problem::new(
-                format!(
-                    "the chain {} of the nftables table {} blocks {}",
-                    chain["name"],
-                    chain["table"],
-                    blocked.join(", ")
-                ),
-                "add rules that accept them, or set the cluster's firewall to ignore",
-            )
-        })
+        let name = format!(
+            "the chain {} of the nftables table {}",
+            chain["name"], chain["table"]
+        );
+        firewall::blocked_by(cx, &name, |port| is_blocked(&ruleset, chain, port))
     };
     objects(&ruleset, "chain")
         .filter(|chain| {

@@ -2,6 +2,8 @@
 
 use keyway_sdk::{Change, Changes, Command, UnitFile};
 
+use crate::files::Files;
+
 pub const FSTAB: &str = "/etc/fstab";
 pub const IN_USE: &str = "/proc/swaps";
 const TARGET: &str = "/etc/systemd/system/swap.target";
@@ -25,26 +27,22 @@ pub fn query() -> Command {
 }
 
 /// Whether /proc/swaps has a line below its heading.
-pub fn in_use(swaps: Option<&str>) -> bool {
-    swaps.unwrap_or_default().lines().nth(1).is_some()
+pub fn in_use(files: &Files) -> bool {
+    files.text(IN_USE).lines().nth(1).is_some()
 }
 
-pub fn apply(fstab: &str, in_use: bool, unit_files: &str, out: &mut Changes) {
+pub fn apply(files: &Files, unit_files: &str, out: &mut Changes) {
+    let in_use = in_use(files);
     // This comes first so that its undo comes last, when fstab is back.
     if in_use {
         let off = Command::new("swapoff -a").timeout(900);
         out.run_with_undo("swap-off", off, Command::new("swapon -a"));
     }
-    let mut declared = fstab.lines().any(is_swap);
+    let fstab = files.bytes(FSTAB).split_inclusive(|&byte| byte == b'\n');
+    let mut declared = fstab.clone().any(is_swap);
     if declared {
-        let comment = |line| [if is_swap(line) { "#" } else { "" }, line];
-        out.write(
-            FSTAB,
-            fstab
-                .split_inclusive('\n')
-                .flat_map(comment)
-                .collect::<String>(),
-        );
+        let comment = |line| [if is_swap(line) { "#" } else { "" }.as_bytes(), line].concat();
+        out.write(FSTAB, fstab.flat_map(comment).collect::<Vec<u8>>());
     }
     for line in unit_files.lines() {
         let mut columns = line.split_whitespace();
@@ -72,6 +70,7 @@ pub fn apply(fstab: &str, in_use: bool, unit_files: &str, out: &mut Changes) {
     }
 }
 
-fn is_swap(line: &str) -> bool {
+fn is_swap(line: &[u8]) -> bool {
+    let line = String::from_utf8_lossy(line);
     !line.trim_start().starts_with('#') && line.split_whitespace().nth(2) == Some("swap")
 }

@@ -1,6 +1,6 @@
-use keyway_sdk::json;
 use keyway_sdk::model::Firewall;
 use keyway_sdk::testing::Trial;
+use keyway_sdk::{Change, json};
 
 use crate::Linux;
 
@@ -71,6 +71,43 @@ fn a_fit_machine_passes_in_two_round_trips() {
     let trial = fit();
     assert_eq!(trial.check(), []);
     assert_eq!(trial.machine.take_round_trips(), 2);
+    assert_eq!(trial.machine.take_requests().len(), 10);
+}
+
+#[test]
+fn ipv6_is_looked_at_and_forwarded_only_if_the_cluster_uses_it() {
+    let mut trial = fit();
+    trial.apply().unwrap();
+    assert_eq!(trial.machine.take_requests().len(), 8);
+
+    trial.context.request.cluster.pod_cidrs = vec!["fd44::/56".into()];
+    assert!(causes(&trial)[0].contains("IPv6"));
+    trial
+        .machine
+        .file("/proc/sys/net/ipv6/conf/all/forwarding", "0\n");
+    assert_eq!(trial.check(), []);
+    assert_eq!(
+        trial.apply().unwrap().commands()[1..],
+        [
+            "sysctl -w net.ipv6.conf.all.forwarding=1",
+            "sysctl -w net.bridge.bridge-nf-call-ip6tables=1"
+        ]
+    );
+}
+
+#[test]
+fn bytes_that_are_not_utf8_stay_in_the_files_that_are_edited() {
+    let mut trial = fit();
+    let (fstab, hosts) = (b"/dev/a /caf\xe9 ext4 defaults\n", b"# caf\xe9\n");
+    trial
+        .machine
+        .file("/etc/fstab", [&fstab[..], b"/swap none swap sw\n"].concat())
+        .file("/etc/hosts", hosts);
+    let outcome = trial.apply().unwrap();
+    for (file, start) in [("/etc/fstab", &fstab[..]), ("/etc/hosts", hosts)] {
+        let keeps = |change: &Change| matches!(change, Change::Write { path, content, .. } if path == file && content.starts_with(start));
+        assert!(outcome.changes.as_slice().iter().any(keeps), "{file}");
+    }
 }
 
 #[test]
@@ -195,6 +232,17 @@ fn a_swap_unit_that_is_not_in_use_is_held_back_without_swapoff() {
 }
 
 #[test]
+fn swap_units_are_held_back_after_a_try_that_got_no_further_than_the_ledger() {
+    let mut trial = fit();
+    trial
+        .machine
+        .answer("systemctl list-unit-files", "a.swap enabled\n");
+    let first = trial.apply().unwrap();
+    trial.context.facts.managed_paths = first.changes.files();
+    assert_eq!(trial.apply().unwrap(), first);
+}
+
+#[test]
 fn firewalld_is_judged_by_the_zone_of_the_internal_address() {
     let mut trial = fit();
     trial
@@ -232,6 +280,43 @@ fn firewalld_is_judged_by_the_zone_of_the_internal_address() {
     assert_eq!(
         outcome.file("/etc/firewalld/zones/internal.xml"),
         Some("<zone>\n  <port port=\"6443\" protocol=\"tcp\"/>\n</zone>\n")
+    );
+}
+
+#[test]
+fn firewallds_default_zone_judges_a_node_that_no_zone_has() {
+    let mut trial = fit();
+    let unbound = FIREWALLD.replace("eth1", "");
+    trial
+        .machine
+        .answer("firewall-cmd --list-all-zones", &unbound)
+        .answer("firewall-cmd --get-default-zone", "public\n");
+    assert_eq!(
+        causes(&trial),
+        ["firewalld blocks 2379/tcp, 2380/tcp, 10250/tcp"]
+    );
+}
+
+#[test]
+fn a_range_is_open_if_rules_share_it_and_denied_if_a_part_of_it_is() {
+    let causes_with = |rules: [&str; 2]| {
+        let mut trial = with_ufw(&rules.map(|rule| format!("{rule} IN Anywhere\n")).concat());
+        let range = json!({ "first": 30000, "last": 65535, "protocol": "udp" });
+        let exports = &mut trial.context.exports;
+        exports.insert("distribution".into(), json!({ "ports": [range] }));
+        causes(&trial)
+    };
+    assert_eq!(
+        causes_with(["31000:65535/udp ALLOW", "1:30999/udp ALLOW"]),
+        [""; 0]
+    );
+    assert_eq!(
+        causes_with(["31001:65535/udp ALLOW", "1:30999/udp ALLOW"]),
+        ["ufw blocks 30000-65535/udp"]
+    );
+    assert_eq!(
+        causes_with(["29000:30100/udp DENY", "1:65535/udp ALLOW"]),
+        ["ufw has a rule that denies 30000-65535/udp"]
     );
 }
 

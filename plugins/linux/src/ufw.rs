@@ -14,11 +14,13 @@ pub struct Ufw {
 }
 
 impl Ufw {
-    /// Reads `ufw status verbose`. `None` if ufw is off.
-    pub fn parse(status: &str, place: &Place) -> Option<Self> {
-        status
-            .lines()
-            .find(|line| line.trim() == "Status: active")?;
+    /// By the answer to `ufw status verbose`.
+    pub fn is_on(status: &str) -> bool {
+        status.lines().any(|line| line.trim() == "Status: active")
+    }
+
+    /// Reads `ufw status verbose`.
+    pub fn parse(status: &str, place: &Place) -> Self {
         let mut ufw = Self::default();
         for line in status.lines() {
             ufw.take_rule(line.split('#').next().unwrap_or_default(), place);
@@ -26,7 +28,7 @@ impl Ufw {
         if status.contains("Default: allow (incoming)") {
             ufw.allow(all_ports());
         }
-        Some(ufw)
+        ufw
     }
 
     /// Takes a line such as `2379:2380/tcp on eth1   ALLOW IN   10.0.0.0/24`.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::Request;
 
+/// The argument of each export but `describe`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Context {

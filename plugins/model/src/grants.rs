@@ -51,14 +51,17 @@ const LAUNCHERS: &[&str] = &[
 ];
 
 impl Capabilities {
+    /// Whether a command may run as a query.
     pub fn allows_query(&self, argv: &[String]) -> bool {
         self.allows_program(&self.query, argv)
     }
 
+    /// Whether a command may run as a change or its undo.
     pub fn allows_run(&self, argv: &[String]) -> bool {
         self.allows_program(&self.run, argv)
     }
 
+    /// Whether a command may set a variable.
     pub fn allows_env(&self, name: &str) -> bool {
         self.env.iter().any(|granted| granted == name)
     }
@@ -73,6 +76,7 @@ impl Capabilities {
         covers(&self.write, path)
     }
 
+    /// Whether a systemd unit may be controlled.
     pub fn allows_unit(&self, name: &str) -> bool {
         self.units.iter().any(|pattern| {
             pattern == name
@@ -85,12 +89,14 @@ impl Capabilities {
         })
     }
 
+    /// Whether artifacts may come from a host.
     pub fn allows_site(&self, host: &str) -> bool {
         self.sites
             .iter()
             .any(|site| site.eq_ignore_ascii_case(host))
     }
 
+    /// Whether a secret may be read.
     pub fn allows_secret(&self, name: &str) -> bool {
         self.secrets.iter().any(|granted| granted == name)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The operator's wishes for one machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Request {
@@ -20,6 +21,7 @@ pub struct Request {
     pub versions: BTreeMap<String, String>,
 }
 
+/// The machine, as the operator lists it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Host {
@@ -35,6 +37,7 @@ pub struct Host {
     pub failure_domain: Option<String>,
 }
 
+/// The cluster that the machine is to join.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Cluster {
@@ -46,6 +49,7 @@ pub struct Cluster {
     pub service_domain: Option<String>,
 }
 
+/// The runtime's versions and socket, where the operator names them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ContainerManager {
@@ -55,6 +59,7 @@ pub struct ContainerManager {
     pub cri_dockerd_version: Option<String>,
 }
 
+/// The packages to have, and where they come from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Repository {
@@ -80,6 +85,7 @@ pub struct PackageSource {
     pub components: Vec<String>,
 }
 
+/// Where images come from, and how those places are reached.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Registry {
@@ -124,6 +130,7 @@ pub struct Proxy {
 /// The name of the secret that holds a [`ProxySecret`] as JSON.
 pub const PROXY_SECRET: &str = "proxy";
 
+/// The proxy's addresses, each with its login.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ProxySecret {

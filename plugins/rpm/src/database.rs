@@ -18,11 +18,16 @@ pub fn missing(machine: &dyn Machine, wanted: Vec<String>) -> Result<Vec<String>
     if wanted.is_empty() {
         return Ok(wanted);
     }
+    // One start of rpm settles the usual case, in which nothing is missing.
+    let [all] = machine.query([Command::new(PROVIDERS).args(&wanted)])?;
+    if all.ok() {
+        return Ok(Vec::new());
+    }
+    if all.not_found() {
+        return Err(broken(&all));
+    }
     let ask = |name| [NAMED, PROVIDERS].map(|query| Command::new(query).arg(name));
     let answers = machine.query_all(&wanted.iter().flat_map(ask).collect::<Vec<_>>())?;
-    if let Some(answer) = answers.iter().find(|answer| answer.not_found()) {
-        return Err(broken(answer));
-    }
     let absent = wanted
         .into_iter()
         .zip(answers.chunks(2))

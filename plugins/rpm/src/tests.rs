@@ -48,7 +48,7 @@ fn a_provided_package_costs_one_query_and_no_change() {
     let mut trial = wanting_socat();
     trial.context.request.repository.packages = Some(strings(&["iptables"]));
     assert_eq!(trial.apply().unwrap().lines(), [""; 0]);
-    assert_eq!(trial.machine.take_round_trips(), 1);
+    assert_eq!(trial.machine.take_requests().len(), 1);
 }
 
 #[test]

@@ -105,9 +105,9 @@ impl Port {
         })
     }
 
-    /// Whether all of `other` lies within this range.
-    pub fn covers(&self, other: &Self) -> bool {
-        self.protocol == other.protocol && self.first <= other.first && other.last <= self.last
+    /// Whether some port lies in both ranges.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.protocol == other.protocol && self.first <= other.last && other.first <= self.last
     }
 }
 

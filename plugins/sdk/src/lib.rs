@@ -11,6 +11,7 @@ mod command;
 #[doc(hidden)]
 pub mod component;
 mod context;
+pub mod existence;
 mod exports;
 mod machine;
 mod merge;

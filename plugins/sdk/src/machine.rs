@@ -33,6 +33,9 @@ impl dyn Machine + '_ {
         batch: [Option<Command>; N],
     ) -> Result<[Option<Output>; N]> {
         let asked: Vec<Command> = batch.iter().flatten().cloned().collect();
+        if asked.is_empty() {
+            return Ok(batch.map(|_| None));
+        }
         let mut answers = self.query_all(&asked)?.into_iter();
         Ok(batch.map(|command| command.and_then(|_| answers.next())))
     }

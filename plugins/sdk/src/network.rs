@@ -12,6 +12,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+pub use self::addresses::{LIST as ADDRESSES, device_of, is_in_range};
 pub use self::node::NodeLeftovers;
 use crate::{Changes, Command, Context, Machine, Output, Result};
 
@@ -61,7 +62,8 @@ impl Leftovers {
         out: &mut Changes,
     ) -> Result<()> {
         if !self.is_recorded(cx, machine)? {
-            self.write_record(machine, Vec::new(), out)?;
+            let (listings, _) = Listings::take(machine, Vec::new())?;
+            self.write_record(&listings, Vec::new(), out);
         }
         Ok(())
     }
@@ -69,8 +71,9 @@ impl Leftovers {
     /// Removes what has come since. `before` is the record's content. Call it in `reset`, in a
     /// round after the programs have been stopped.
     pub fn clear(&self, machine: &dyn Machine, before: &str, out: &mut Changes) -> Result<()> {
-        self.clear_since(machine, &Record::new(before), out)
-            .map(drop)
+        let (listings, _) = Listings::take(machine, Vec::new())?;
+        self.clear_since(&listings, &Record::new(before), out);
+        Ok(())
     }
 
     fn is_recorded<S>(&self, cx: &Context<S>, machine: &dyn Machine) -> Result<bool> {
@@ -79,41 +82,34 @@ impl Leftovers {
             && (cx.progress.bootstrapped || machine.read([self.record])? != [None]))
     }
 
-    fn write_record(
-        &self,
-        machine: &dyn Machine,
-        more: Vec<String>,
-        out: &mut Changes,
-    ) -> Result<()> {
-        let [links, namespaces, tables, rules @ ..] = survey(machine)?;
-        let things = self.things(&links, &namespaces, &tables).into_iter();
+    fn write_record(&self, listings: &Listings, more: Vec<String>, out: &mut Changes) {
+        let things = self.things(listings).into_iter();
         let keys = (things.map(|thing| thing.key))
-            .chain(iptables::keys(&rules, self.chains))
+            .chain(iptables::keys(&listings.rules, self.chains))
             .chain(more);
         out.write(self.record, keys.map(|key| key + "\n").collect::<String>());
-        Ok(())
     }
 
     /// Like `clear`, and gives the rules of iptables that stay.
-    fn clear_since(
-        &self,
-        machine: &dyn Machine,
-        before: &Record,
-        out: &mut Changes,
-    ) -> Result<Vec<String>> {
-        let [links, namespaces, tables, rules @ ..] = survey(machine)?;
-        let things = before.new_of(self.things(&links, &namespaces, &tables));
+    fn clear_since(&self, listings: &Listings, before: &Record, out: &mut Changes) -> Vec<String> {
+        let things = before.new_of(self.things(listings));
         let links: Vec<&str> = things
             .iter()
             .filter_map(|thing| thing.key.strip_prefix("link "))
             .collect();
-        let staying = iptables::clear(&rules, self.chains, &links, before, out);
+        let staying = iptables::clear(&listings.rules, self.chains, &links, before, out);
         remove(things, out);
-        Ok(staying)
+        staying
     }
 
     /// Devices come before namespaces, whose end takes devices with it at some later moment.
-    fn things(&self, links: &Output, namespaces: &Output, tables: &Output) -> Vec<Thing> {
+    fn things(&self, listings: &Listings) -> Vec<Thing> {
+        let Listings {
+            links,
+            namespaces,
+            tables,
+            ..
+        } = listings;
         let mut things = Vec::new();
         let mut add = |kind, names, remove, words: &[&str]| {
             if words.last().is_some_and(|name| matches(names, name)) {
@@ -168,9 +164,38 @@ impl<'a> Record<'a> {
     }
 }
 
-fn survey(machine: &dyn Machine) -> Result<[Output; 9]> {
-    let [a, b, c, d, e, f] = iptables::SAVE;
-    machine.query([LINKS, NAMESPACES, TABLES, a, b, c, d, e, f].map(Command::new))
+/// What the kernel has, of the kinds that [`Leftovers`] names.
+struct Listings {
+    links: Output,
+    namespaces: Output,
+    tables: Output,
+    rules: iptables::Saved,
+}
+
+impl Listings {
+    /// Runs `more` in the same round trip, and gives their answers too.
+    fn take(
+        machine: &dyn Machine,
+        more: Vec<Command>,
+    ) -> Result<(Self, impl Iterator<Item = Output>)> {
+        let own = [LINKS, NAMESPACES, TABLES]
+            .into_iter()
+            .chain(iptables::by_back_end());
+        let batch: Vec<Command> = own.map(Command::new).chain(more).collect();
+        let mut answers = machine.query_all(&batch)?.into_iter();
+        let [links, namespaces, tables, rules @ ..]: [Output; 7] =
+            std::array::from_fn(|_| answers.next().unwrap_or_default());
+        let rules = iptables::complete(rules, machine)?;
+        Ok((
+            Self {
+                links,
+                namespaces,
+                tables,
+                rules,
+            },
+            answers,
+        ))
+    }
 }
 
 fn column(listing: &Output, index: usize) -> impl Iterator<Item = &str> {

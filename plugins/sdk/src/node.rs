@@ -1,7 +1,7 @@
 //! What every distribution plugin needs, whatever starts its kubelet.
 
 use crate::runtime::RegistryAddress;
-use crate::{Command, Context, Machine, Output, Package, Problem, Result};
+use crate::{Command, Context, Machine, Output, Package, Port, Problem, Result};
 
 /// Asks for the services of all known distributions. [`other_kubelet`] reads the answer.
 pub const KUBELETS: &str =
@@ -10,6 +10,9 @@ pub const KUBELETS: &str =
 const TOOLS: [(&str, &str); 2] = [("iptables", "iptables --version"), ("ip", "ip -V")];
 /// The queries that this module needs among the capabilities.
 pub const QUERIES: [&str; 3] = [KUBELETS, TOOLS[0].1, TOOLS[1].1];
+
+/// Where the kernel lists its controllers, for cgroup v1 and v2.
+pub const CONTROLLER_LISTS: [&str; 2] = ["/proc/cgroups", "/sys/fs/cgroup/cgroup.controllers"];
 
 /// What kubelet and the usual network plugins make. A folder that holds something of the user's
 /// is left alone, so its parts that would harm the next cluster are named too.
@@ -43,6 +46,16 @@ pub fn packages() -> Vec<Package> {
         Package::named("iptables"),
         Package::named("iproute2").with("rpm", "iproute"),
     ]
+}
+
+/// The ports of kubelet, and of a control plane, that other nodes must reach.
+pub fn ports<S>(cx: &Context<S>) -> Vec<Port> {
+    let numbers: &[u16] = if cx.request.host.control_plane {
+        &[6443, 2379, 2380, 10250]
+    } else {
+        &[10250]
+    };
+    numbers.iter().copied().map(Port::tcp).collect()
 }
 
 /// The programs of [`packages`] that the machine lacks, and that no plugin will install.
@@ -91,6 +104,21 @@ pub fn ports_in_use<S>(cx: &Context<S>, needed: &[u16]) -> Option<Problem> {
             "stop what listens there; `ss -ltnp` names it",
         )
     })
+}
+
+/// The one of [`CONTROLLER_LISTS`] that counts on this machine.
+pub fn controller_list<S>(cx: &Context<S>) -> &'static str {
+    let [v1, v2] = CONTROLLER_LISTS;
+    if cx.facts.cgroup_version == 2 { v2 } else { v1 }
+}
+
+/// Whether a cgroup controller is on, by the content of [`controller_list`].
+pub fn has_controller<S>(cx: &Context<S>, list: &str, name: &str) -> bool {
+    let is_on = |line: &str| line.split_whitespace().next() == Some(name) && line.ends_with('1');
+    match cx.facts.cgroup_version {
+        2 => list.split_whitespace().any(|word| word == name),
+        _ => list.lines().any(is_on),
+    }
 }
 
 /// cgroup v1, under a kubelet that refuses it.

@@ -1,5 +1,7 @@
 //! What every repository plugin does, whatever its package manager.
 
+use std::collections::BTreeSet;
+
 use keyway_model::PackageSource;
 
 use crate::{Artifact, Changes, Command, Context, Download, Problem, Result};
@@ -36,7 +38,7 @@ pub fn wanted<S>(cx: &Context<S>, format: &str, usual: &[&str]) -> Result<Vec<St
         .packages
         .iter()
         .filter_map(|package| package.0.get(format).cloned());
-    let mut names = Vec::new();
+    let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
     for name in needed.chain(listed) {
         // A leading dash is an option, and apt takes a trailing one as "remove".
         if !is_word(&name, "+-._:=~") || name.ends_with('-') {
@@ -45,7 +47,7 @@ pub fn wanted<S>(cx: &Context<S>, format: &str, usual: &[&str]) -> Result<Vec<St
                 "correct repository.packages",
             ));
         }
-        if !names.contains(&name) {
+        if seen.insert(name.clone()) {
             names.push(name);
         }
     }
@@ -77,7 +79,7 @@ pub fn sources<S>(cx: &Context<S>) -> Result<&[PackageSource]> {
 }
 
 /// Whether text is one word of printable ASCII, with no quote.
-pub fn is_token(text: &str) -> bool {
+fn is_token(text: &str) -> bool {
     !text.is_empty()
         && text
             .chars()

@@ -175,6 +175,28 @@ pub fn place_image_archives<S>(cx: &Context<S>, out: &mut Changes) -> Vec<String
     cx.image_archives.iter().map(place).collect()
 }
 
+/// The login for the private registry.
+pub struct Login<'a> {
+    /// The registry, as in [`RegistryAddress::host`].
+    pub host: &'a str,
+    pub username: String,
+    pub password: Option<String>,
+}
+
+/// `None` unless there is a private registry with a user name. Needs the secret `registry`.
+pub fn login<'a>(registry: &'a Registry, machine: &dyn Machine) -> Result<Option<Login<'a>>> {
+    let Some(RegistryAddress { host, .. }) = RegistryAddress::private(registry)? else {
+        return Ok(None);
+    };
+    let secret = machine.registry_secret()?;
+    let username = secret.username.filter(|name| !name.is_empty());
+    Ok(username.map(|username| Login {
+        host,
+        username,
+        password: secret.password,
+    }))
+}
+
 /// The paths that [`write_certificates`] has written.
 #[derive(Debug, Default)]
 pub struct Certificates {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::node::is_within;
 use super::{Record, ipvs};
 use crate::{Changes, Command, Context, Machine, Output, Result};
 
+/// The query that [`device_of`] needs among the capabilities.
 pub const LIST: &str = "ip -o address show";
 const KEEPALIVED: &str = "systemctl is-active keepalived";
 const LOOK_UP: &str = "getent ahosts --";
@@ -52,6 +52,35 @@ pub fn parse(listing: &Output) -> Vec<Address> {
     listing.stdout.lines().filter_map(address).collect()
 }
 
+/// The device by which other machines reach an address. A routed one may sit on the loopback,
+/// and then has none.
+pub fn device_of(machine: &dyn Machine, address: &str) -> Result<Option<String>> {
+    let Ok(wanted) = address.parse::<IpAddr>() else {
+        return Ok(None);
+    };
+    let [listing] = machine.query([Command::new(LIST)])?;
+    let mut all = parse(&listing).into_iter();
+    let found = all.find(|found| found.address == wanted && found.device != "lo");
+    Ok(found.map(|found| found.device))
+}
+
+/// Whether a range, such as `10.96.0.0/12`, holds the address.
+pub fn is_in_range(address: IpAddr, range: &str) -> bool {
+    let Some((start, length)) = range.split_once('/') else {
+        return false;
+    };
+    let common = match (address, start.parse()) {
+        (IpAddr::V4(a), Ok(IpAddr::V4(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        (IpAddr::V6(a), Ok(IpAddr::V6(b))) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        _ => return false,
+    };
+    length.parse().is_ok_and(|length: u32| common >= length)
+}
+
+pub fn is_in_any(address: IpAddr, ranges: &[String]) -> bool {
+    ranges.iter().any(|range| is_in_range(address, range))
+}
+
 /// The addresses that a name stands for. None while keepalived runs, whose they then are.
 pub fn shared(machine: &dyn Machine, name: Option<&str>) -> Result<Vec<IpAddr>> {
     let Some(name) = name.filter(|name| !name.is_empty()) else {
@@ -78,7 +107,7 @@ pub(super) fn clear<S>(
     let internal = cx.request.host.internal_address.parse().ok();
     let is_of_cluster = |found: &&Address| match found.device.as_str() {
         ipvs::DEVICE => false,
-        TUNNEL => is_within(found.address, &cx.request.cluster.pod_cidrs),
+        TUNNEL => is_in_any(found.address, &cx.request.cluster.pod_cidrs),
         _ => shared.contains(&found.address) && !found.is_all_that_its_device_has(all),
     };
     let going: BTreeSet<(&str, IpAddr)> = (all.iter().filter(is_of_cluster))

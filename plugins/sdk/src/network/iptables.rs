@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Names, Record, matches};
-use crate::{Changes, Command, Output};
+use crate::{Changes, Command, Machine, Output, Result};
 
 /// A pod brings its own iptables, which may use either back end. The last two serve
 /// systems that have no programs by back end.
@@ -25,7 +25,25 @@ pub const RESTORE: [&str; 6] = [
 ];
 
 /// The answers to [`SAVE`].
-type Saved = [Output; 6];
+pub type Saved = [Output; 6];
+
+/// The queries to begin with. [`complete`] takes their answers.
+pub fn by_back_end() -> [&'static str; 4] {
+    let [by_back_end @ .., _, _] = SAVE;
+    by_back_end
+}
+
+/// Asks the plain programs only where there are no others, whose answers they would repeat.
+pub fn complete(by_back_end: [Output; 4], machine: &dyn Machine) -> Result<Saved> {
+    let [.., v4, v6] = SAVE;
+    let [v4, v6] = if by_back_end.iter().all(Output::not_found) {
+        machine.query([v4, v6].map(Command::new))?
+    } else {
+        Default::default()
+    };
+    let [nft_v4, nft_v6, legacy_v4, legacy_v6] = by_back_end;
+    Ok([nft_v4, nft_v6, legacy_v4, legacy_v6, v4, v6])
+}
 
 struct Table<'a> {
     /// The command that changes it.
@@ -38,13 +56,8 @@ struct Table<'a> {
 }
 
 fn tables(saved: &Saved, names: Names) -> Vec<Table<'_>> {
-    let by_back_end = saved.iter().take(4).any(|answer| !answer.not_found());
     let mut tables: Vec<Table> = Vec::new();
-    for (restore, saved) in RESTORE
-        .into_iter()
-        .zip(saved)
-        .take(if by_back_end { 4 } else { 6 })
-    {
+    for (restore, saved) in RESTORE.into_iter().zip(saved) {
         for line in saved.stdout.lines() {
             if let Some(name) = line.strip_prefix('*') {
                 tables.push(Table {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
-use super::addresses::Address;
-use super::node::is_within;
+use super::addresses::{Address, is_in_any};
 use crate::{Changes, Command, Context, Machine, Output, Result};
 
 /// Asking ipvsadm would load the module on a machine that has no use for it.
@@ -41,7 +40,7 @@ pub fn keep_the_clusters<S>(
     let cluster = &cx.request.cluster;
     services.retain(|Service { socket, .. }| {
         proxied.contains(&socket.ip())
-            || is_within(socket.ip(), &cluster.service_cidrs)
+            || is_in_any(socket.ip(), &cluster.service_cidrs)
             || (shared.contains(&socket.ip()) && socket.port() == cluster.endpoint_port)
             || (!proxied.is_empty() && NODE_PORTS.contains(&socket.port()))
     });

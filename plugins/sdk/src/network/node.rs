@@ -1,9 +1,9 @@
 //! What Kubernetes, kube-vip and the usual network plugins leave in the kernel.
 
-use std::net::IpAddr;
+use std::collections::BTreeSet;
 
 use super::addresses::{self, Address};
-use super::{Leftovers, Names, Record, Thing, ipvs, matches, remove, routes};
+use super::{Leftovers, Listings, Names, Record, Thing, ipvs, matches, remove, routes};
 use crate::{Changes, Command, Context, Machine, Output, Result};
 
 const SETS: &str = "ipset list -name";
@@ -95,7 +95,9 @@ impl NodeLeftovers {
             .map(|thing| thing.key)
             .chain(found.addresses.iter().map(Address::key))
             .chain(found.services.iter().map(ipvs::Service::key));
-        self.by_name().write_record(machine, keys.collect(), out)
+        self.by_name()
+            .write_record(&found.listings, keys.collect(), out);
+        Ok(())
     }
 
     /// Removes what has come since. `before` is the record's content. An adopted node has none,
@@ -127,12 +129,13 @@ impl NodeLeftovers {
         ipvs::clear(&services, machine, out)?;
         addresses::clear(cx, &found.addresses, &shared, &record, out);
 
-        let staying = self.by_name().clear_since(machine, &record, out)?;
+        let staying = self.by_name().clear_since(&found.listings, &record, out);
         // The kernel keeps a set that a rule names.
         let words = staying.iter().flat_map(|rule| rule.split(' '));
-        let named: Vec<&str> = words.filter(|word| matches(SET_NAMES, word)).collect();
+        let named = words.filter(|word| matches(SET_NAMES, word));
+        let named: BTreeSet<String> = named.map(set_key).collect();
         let mut sets = record.new_of(found.sets);
-        sets.retain(|set| !named.iter().any(|name| set.key == set_key(name)));
+        sets.retain(|set| !named.contains(&set.key));
         remove(sets, out);
         Ok(())
     }
@@ -166,6 +169,7 @@ impl NodeLeftovers {
 }
 
 struct Survey {
+    listings: Listings,
     addresses: Vec<Address>,
     services: Vec<ipvs::Service>,
     sets: Vec<Thing>,
@@ -180,9 +184,10 @@ impl Survey {
         let batch: Vec<Command> = (fixed.into_iter())
             .chain(ranges.map(|range| routes::within(range)))
             .collect();
-        let mut answers = machine.query_all(&batch)?.into_iter();
+        let (listings, mut answers) = Listings::take(machine, batch)?;
         let mut next = || answers.next().unwrap_or_default();
         Ok(Self {
+            listings,
             addresses: addresses::parse(&next()),
             services: ipvs::parse(&next()),
             sets: sets(&next()),
@@ -207,18 +212,4 @@ fn sets(listing: &Output) -> Vec<Thing> {
 
 fn set_key(name: &str) -> String {
     format!("set {name}")
-}
-
-/// Whether one of the ranges, such as `10.96.0.0/12`, holds the address.
-pub fn is_within(address: IpAddr, ranges: &[String]) -> bool {
-    let holds = |range: &String| {
-        let (start, length) = range.split_once('/')?;
-        let common = match (address, start.parse().ok()?) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            _ => return None,
-        };
-        Some(common >= length.parse().ok()?)
-    };
-    ranges.iter().any(|range| holds(range) == Some(true))
 }

@@ -3,8 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::node::is_within;
-use super::{NodeLeftovers, addresses, ipvs, routes};
+use super::{ADDRESSES, NodeLeftovers, addresses, ipvs, is_in_range, routes};
 use crate::testing::Trial;
 use crate::{
     Capabilities, Change, Changes, Context, Description, Machine, NoSettings, Output, Plugin,
@@ -14,7 +13,6 @@ use crate::{
 const LEFTOVERS: NodeLeftovers = NodeLeftovers {
     record: "/var/lib/sweeper/before",
 };
-const ADDRESSES: &str = "ip -o address show";
 const POD_ROUTES: &str = "ip -o -4 route show root 10.244.0.0/16";
 const OWN: &str = "2: eth0 inet 10.0.0.5/24 scope global eth0\n";
 
@@ -179,6 +177,23 @@ fn sets_go_after_the_rules_that_name_them_and_stay_with_a_rule_that_stays() {
     );
 }
 
+#[test]
+fn the_plain_iptables_is_asked_only_where_there_is_none_by_back_end() {
+    let rules = "*filter\n:KUBE-A - [0:0]\n";
+    let mut trial = node(&[], &[("iptables-save", rules)]);
+    assert_eq!(commands(&trial), ["iptables-restore --noflush --wait"]);
+
+    trial.machine.answer("iptables-nft-save", rules);
+    trial.machine.take_requests();
+    assert_eq!(commands(&trial), ["iptables-nft-restore --noflush --wait"]);
+    assert!(
+        !trial
+            .machine
+            .take_requests()
+            .contains(&"iptables-save".into())
+    );
+}
+
 fn listing(stdout: String) -> Output {
     Output {
         stdout,
@@ -220,6 +235,6 @@ proptest! {
     ) {
         let range = format!("{}/{length}", Ipv4Addr::from_bits(start));
         let address = Ipv4Addr::from_bits(start ^ (1 << (31 - bit)));
-        prop_assert_eq!(is_within(address.into(), &[range]), bit >= length);
+        prop_assert_eq!(is_in_range(address.into(), &range), bit >= length);
     }
 }

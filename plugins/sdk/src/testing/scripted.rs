@@ -16,6 +16,7 @@ pub struct ScriptedMachine {
     secrets: BTreeMap<String, String>,
     log: RefCell<Vec<String>>,
     round_trips: Cell<usize>,
+    requests: RefCell<Vec<String>>,
 }
 
 impl ScriptedMachine {
@@ -79,6 +80,11 @@ impl ScriptedMachine {
         self.round_trips.take()
     }
 
+    /// The commands queried and the paths read or listed since this was last asked.
+    pub fn take_requests(&self) -> Vec<String> {
+        self.requests.take()
+    }
+
     fn run(&self, command: &Command) -> Output {
         let granted = self.granted.allows_query(&command.argv)
             && command
@@ -90,6 +96,7 @@ impl ScriptedMachine {
             "the capabilities do not cover the query: {command}"
         );
         let (line, mut answers) = (command.to_string(), self.answers.borrow_mut());
+        self.requests.borrow_mut().push(line.clone());
         let outputs = answers
             .iter_mut()
             .rev()
@@ -115,6 +122,7 @@ impl ScriptedMachine {
                 "the capabilities do not cover reading {path}"
             );
         }
+        self.requests.borrow_mut().extend(crate::strings(paths));
         Ok(paths.iter().map(|path| at(path)).collect())
     }
 }
