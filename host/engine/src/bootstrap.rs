@@ -1,6 +1,7 @@
 //! Runs the bootstrap data: at most once, detached from the connection.
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -127,7 +128,7 @@ impl Bootstrap<'_> {
         let undo = Command {
             env: vec![("KEYWAY_STATE".into(), format!("{FOLDER}/state"))],
             stdin: program.undo.clone().into(),
-            ..script::sh(r#"eval "$(cat)""#, [])
+            ..script::sh_apart(r#"eval "$(cat)""#, [])
         };
         machine.ledger.extend([Entry::Undo {
             key: "bootstrap data".into(),
@@ -140,28 +141,16 @@ impl Bootstrap<'_> {
                 ledger::append(machine.ledger.entries().iter().skip(first_new)),
             ),
         );
-        commands.push((
-            "making the bootstrap folder",
-            script::program([
-                "install",
-                "-d",
-                "-m",
-                "700",
-                FOLDER,
-                &format!("{FOLDER}/state"),
-            ]),
-        ));
-        for (name, content) in [
+        let make = script::sh(r#"exec install -d -m 700 "$1" "$1/state""#, [FOLDER]);
+        commands.push(("making the bootstrap folder", make));
+        let files = [
             ("runner", script::RUNNER.into()),
             ("files", seals.into()),
             ("script", program.script.clone()),
-        ] {
-            commands.push((
-                "storing the bootstrap script",
-                script::write(&format!("{FOLDER}/{name}"), "600", content),
-            ));
-        }
-        commands.push(("writing the ledger", ledger::append([&Entry::Bootstrap])));
+        ];
+        let files = files.map(|(name, content)| (format!("{FOLDER}/{name}"), content));
+        let store = script::store(files.into(), ledger::append([&Entry::Bootstrap]));
+        commands.extend(repeat("storing the bootstrap script").zip(store));
 
         self.run.front.bootstrap_starting().await?;
         self.run.keep_house(&machine.shell, commands).await?;

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use keyway_artifacts::{Blob, Sources, Store};
 use keyway_model::Artifact;
-use keyway_ssh::{Compress, Shell};
+use keyway_ssh::{Part, Shell};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -18,8 +18,8 @@ use crate::script::{self, CACHE};
 use crate::site_mirror::Parcel;
 use crate::{Event, Fault};
 
-/// Enough that the link stays busy while the machine finishes off a file.
-const UPLOADS_AT_ONCE: usize = 3;
+/// Enough that a long link stays busy with small files while the machine hashes large ones.
+const UPLOADS_AT_ONCE: usize = 8;
 
 /// Work that runs by itself, that many can await, and that ends when the last of them lets go.
 type Task<T> = Shared<BoxFuture<'static, Result<T, Fault>>>;
@@ -153,9 +153,13 @@ impl Link {
     }
 
     async fn upload(&self, blob: &Blob, path: &str) -> Result<(), Fault> {
+        let part = match self.cached.contains(&format!("{}.part", blob.sha256)) {
+            true => Part::Resume,
+            false => Part::Replace,
+        };
         let sent = self
             .shell
-            .upload(&blob.path, path, &blob.sha256, Compress::Auto)
+            .upload(&blob.path, path, &blob.sha256, part)
             .await;
         if sent
             .as_ref()

@@ -10,7 +10,7 @@ use keyway_model::Facts;
 pub struct Sighting {
     pub facts: Facts,
     pub has_systemd: bool,
-    /// The hashes of the artifacts in the machine's cache.
+    /// The names of the files in the machine's cache.
     pub cached: HashSet<String>,
 }
 

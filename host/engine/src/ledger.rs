@@ -258,7 +258,7 @@ impl Ledger {
 pub fn append<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Command {
     Command {
         stdin: appendix(entries),
-        ..script::sh(r#"[ -s "$1" ] && cat >>"$1" && exec sync "$1""#, [LEDGER])
+        ..script::sh(r#"[ -s "$1" ] && input >>"$1" && exec sync "$1""#, [LEDGER])
     }
 }
 

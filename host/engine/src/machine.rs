@@ -20,7 +20,7 @@ pub struct Machine {
     pub facts: Facts,
     pub has_systemd: bool,
     pub ledger: Ledger,
-    /// The hashes of the artifacts in its cache.
+    /// The names of the files in its cache.
     pub cached: HashSet<String>,
 }
 
@@ -29,7 +29,10 @@ impl Machine {
     pub async fn look(shell: &Shell) -> Result<Self, Fault> {
         let read_ledger = Command {
             max_output: LEDGER_LIMIT_BYTES,
-            ..script::sh(r#"[ ! -e "$1" ] || exec cat "$1""#, [LEDGER])
+            ..script::sh(
+                r#"[ ! -e "$1" ] || exec head -c "$2" "$1""#,
+                [LEDGER, &(LEDGER_LIMIT_BYTES + 1).to_string()],
+            )
         };
         let (seen, ledger) = tokio::try_join!(
             shell.run(script::sh(script::FACTS, [CACHE])),

@@ -17,59 +17,71 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 const SHOWN_LINES: usize = 6;
 const SHOWN_CHARACTERS: usize = 600;
 
-macro_rules! with_state {
-    ($file:literal) => {
-        concat!(include_str!("scripts/state.sh"), include_str!($file))
+/// Joins files of `scripts/`. The first ones define functions for the last.
+macro_rules! script {
+    ($($name:literal),+) => {
+        concat!($(include_str!(concat!("scripts/", $name, ".sh"))),+)
     };
 }
 
-pub const ATTACH: &str = include_str!("scripts/attach.sh");
-pub const CLEAR: &str = include_str!("scripts/clear.sh");
-pub const CLOSE_LEDGER: &str = include_str!("scripts/close-ledger.sh");
-pub const FACTS: &str = include_str!("scripts/facts.sh");
-pub const FETCH: &str = include_str!("scripts/fetch.sh");
-pub const OPEN_LEDGER: &str = include_str!("scripts/open-ledger.sh");
-pub const PLACE: &str = include_str!("scripts/place.sh");
-pub const READ: &str = include_str!("scripts/read.sh");
-pub const READ_LOG: &str = include_str!("scripts/read-log.sh");
-pub const RESTORE: &str = with_state!("scripts/restore.sh");
-pub const RETIRE: &str = include_str!("scripts/retire.sh");
-pub const RUNNER: &str = with_state!("scripts/runner.sh");
-pub const SURVEY: &str = with_state!("scripts/survey.sh");
-pub const UNIT: &str = include_str!("scripts/unit.sh");
-pub const UNITS: &str = include_str!("scripts/units.sh");
+pub const ATTACH: &str = script!("attach");
+pub const CLEAR: &str = script!("clear");
+pub const CLOSE_LEDGER: &str = script!("close-ledger");
+pub const ENABLE_NEW: &str = script!("enable-new");
+pub const FACTS: &str = script!("facts");
+pub const FETCH: &str = script!("fetch");
+pub const OPEN_LEDGER: &str = script!("open-ledger");
+pub const PLACE: &str = script!("place");
+pub const READ: &str = script!("links", "read");
+pub const READ_LOG: &str = script!("read-log");
+pub const REAL_PATHS: &str = script!("links", "real-paths");
+pub const RESTORE: &str = script!("state", "restore");
+pub const RETIRE: &str = script!("retire");
+pub const RUNNER: &str = script!("state", "runner");
+pub const SURVEY: &str = script!("links", "state", "survey");
+pub const UNIT: &str = script!("unit");
+pub const UNITS: &str = script!("units");
 
 /// Runs a program with its arguments.
 pub fn program<'a>(argv: impl IntoIterator<Item = &'a str>) -> Command {
-    let argv: Vec<String> = argv.into_iter().map(String::from).collect();
     Command {
         timeout: TIMEOUT,
         ..Command::new(argv)
     }
 }
 
-/// Runs a script with its arguments.
-pub fn sh<'a>(script: &'a str, arguments: impl IntoIterator<Item = &'a str>) -> Command {
-    program(["sh", "-c", script, "keyway"].into_iter().chain(arguments))
-}
-
-/// Replaces a file in one step, with no backup.
-pub fn write(path: &str, mode: &str, content: Vec<u8>) -> Command {
+/// Runs a script with its arguments. It must keep to the terms of [`Command::script`].
+pub fn sh<'a>(script: &'static str, arguments: impl IntoIterator<Item = &'a str>) -> Command {
     Command {
-        stdin: content,
-        ..sh(PLACE, ["text", path, "", mode, ""])
+        timeout: TIMEOUT,
+        ..Command::script(script, arguments)
     }
 }
 
+/// Runs a script as a program: its output is capped, it gets SIGTERM, and the ledger can hold it.
+pub fn sh_apart<'a>(script: &'a str, arguments: impl IntoIterator<Item = &'a str>) -> Command {
+    program(["sh", "-c", script, "keyway"].into_iter().chain(arguments))
+}
+
+/// The commands that put private files in our own folders, and then an entry in the ledger.
+/// Nothing reads the files before the entry says that they are whole.
+pub fn store(files: Vec<(String, Vec<u8>)>, then: Command) -> Vec<Command> {
+    let paths = files.iter().map(|(path, _)| path.as_str());
+    let sync = (!files.is_empty()).then(|| sh(r#"exec sync -- "$@""#, paths));
+    let write = |(path, content): (String, Vec<u8>)| Command {
+        stdin: content,
+        ..sh(r#"umask 077 && input >"$1""#, [path.as_str()])
+    };
+    let writes = files.into_iter().map(write);
+    writes.chain(sync).chain([then]).collect()
+}
+
 pub fn reload_units() -> Command {
-    program(["systemctl", "daemon-reload"])
+    sh("exec systemctl daemon-reload", [])
 }
 
 pub fn prune_cache() -> Command {
-    sh(
-        include_str!("scripts/prune.sh"),
-        [CACHE, &CACHE_LIMIT_BYTES.to_string()],
-    )
+    sh(script!("prune"), [CACHE, &CACHE_LIMIT_BYTES.to_string()])
 }
 
 /// As `sha256sum` prints it.

@@ -55,7 +55,7 @@ impl Parcel {
         let output = shell
             .run(Command {
                 timeout: TIMEOUT,
-                ..script::sh(script::FETCH, arguments)
+                ..script::sh_apart(script::FETCH, arguments)
             })
             .await?;
         match output.status {

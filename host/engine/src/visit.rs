@@ -1,12 +1,13 @@
 //! One connection's work on a machine, and the steps that all goals share.
 
+use std::iter::repeat;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 use keyway_model::{Context, Progress, Role, Task};
 use keyway_ssh::{Command, Shell};
 
-use crate::broker::{Broker, Mode};
+use crate::broker::{Broker, Mode, Reload};
 use crate::choose::Chooser;
 use crate::delivery::Delivery;
 use crate::ledger::{self, Entry};
@@ -169,31 +170,30 @@ impl<'a> Visit<'a> {
     /// The ledger keeps the earlier records, so the caller's pins match one wherever this is cut.
     pub async fn record(&mut self, work: &Work) -> Result<(), Fault> {
         let trust = self.trust();
-        let Machine { ledger, shell, .. } = &mut self.machine;
+        let Machine {
+            ledger,
+            shell,
+            cached,
+            ..
+        } = &mut self.machine;
         let earlier = Installation::trusted(ledger, &trust)?;
         let (record, pins) = work.installation.succeeding(earlier, ledger).record();
         let mut commands: Vec<(&str, Command)> = Vec::new();
         if ledger.claim.is_none() {
             commands.push(("making the ledger", ledger.open(&self.job.claim)));
-            commands.push(("pruning the cache", script::prune_cache()));
+            if !cached.is_empty() {
+                commands.push(("pruning the cache", script::prune_cache()));
+            }
         }
         if ledger.installations().next() != Some(&record) {
-            for (member, _) in &work.members {
-                let digest = &member.record.digest;
-                if !ledger
-                    .installations()
-                    .any(|earlier| earlier.contains(digest))
-                {
-                    let copy = script::write(
-                        &member::kept_path(digest),
-                        "600",
-                        member.plugin.bytes().to_vec(),
-                    );
-                    commands.push(("storing a plugin", copy));
-                }
-            }
+            let is_kept = |digest| ledger.installations().any(|record| record.contains(digest));
+            let plugins = work.members.iter().map(|(member, _)| &member.plugin);
+            let copies = plugins
+                .filter(|plugin| !is_kept(plugin.digest()))
+                .map(|plugin| (member::kept_path(plugin.digest()), plugin.bytes().to_vec()));
             let entry = Entry::Installation { record };
-            commands.push(("writing the ledger", ledger::append([&entry])));
+            let store = script::store(copies.collect(), ledger::append([&entry]));
+            commands.extend(repeat("recording the plugins").zip(store));
             ledger.extend([entry]);
         }
         self.run.keep_house(shell, commands).await?;
@@ -208,6 +208,7 @@ impl<'a> Visit<'a> {
         before: Option<&Installation>,
         delivery: Option<&Delivery>,
     ) -> Result<(), Fault> {
+        let mut reload = Reload::Done;
         for (member, _) in &work.members {
             let context = self.context(&work.installation, &member.record);
             let previous = before.and_then(|before| self.previous(before, &member.record));
@@ -217,7 +218,11 @@ impl<'a> Visit<'a> {
             let Machine { shell, ledger, .. } = &mut self.machine;
             let broker = Broker::new(self.run, member, Some(shell));
             let changes = broker.change(mode, &context, previous.as_ref(), ledger, delivery);
-            self.run.step(member.step(), changes).await?;
+            reload = (self.run.step(member.step(), changes).await?).unwrap_or(reload);
+        }
+        if mode == Mode::Apply && reload == Reload::PutOff {
+            let reload = vec![("reloading systemd", script::reload_units())];
+            self.run.keep_house(&self.machine.shell, reload).await?;
         }
         Ok(())
     }

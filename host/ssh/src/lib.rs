@@ -12,7 +12,7 @@ mod target;
 
 pub use error::{Error, SudoProblem};
 pub use login::Connector;
-pub use shell::{Chain, Command, Compress, Output, Shell, Stats};
+pub use shell::{Chain, Command, Output, Part, Shell, Stats};
 pub use target::{HostKeys, KeyRecorder, Login, Target};
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use keyway_sandbox::{Command, Host, Stop};
 use keyway_ssh::Shell;
 use tokio::sync::OnceCell;
 
-pub use self::plan::{Mode, missing_folders, new_backup};
+pub use self::plan::{Mode, Reload, missing_folders, new_backup};
 use self::policy::Policy;
 use self::secrets::Revealed;
 use crate::member::Member;
@@ -104,20 +104,15 @@ impl Broker {
     async fn anchored_policy(&self) -> Result<&Policy, Fault> {
         let resolve = || async {
             let anchors = self.policy.anchors();
-            let realpath = ["realpath", "-m", "-z", "--"]
-                .into_iter()
-                .chain(anchors.iter().map(String::as_str));
-            let real = script::stdout(
-                "resolving paths",
-                self.shell()?.run(script::program(realpath)).await?,
-            )?;
+            let resolve = script::sh(script::REAL_PATHS, anchors.iter().map(String::as_str));
+            let real = script::stdout("resolving paths", self.shell()?.run(resolve).await?)?;
             let real = String::from_utf8_lossy(&real);
-            Ok(self.policy.anchored(
-                &anchors
-                    .into_iter()
-                    .zip(real.split('\0').map(String::from))
-                    .collect(),
-            ))
+            let real = match real.is_empty() {
+                true => anchors.clone(),
+                false => real.split('\0').map(String::from).collect(),
+            };
+            let places = anchors.into_iter().zip(real).collect();
+            Ok(self.policy.anchored(&places))
         };
         self.anchored.get_or_try_init(resolve).await
     }

@@ -2,12 +2,17 @@
 //!
 //! It touches no machine, so `plan` and `apply` cannot differ.
 
-use std::collections::HashMap;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use std::collections::{HashMap, HashSet};
 
 use keyway_artifacts::Blob;
-use keyway_model::is_within;
 use keyway_ssh::Command;
 
+pub use self::units::Reload;
+use self::units::Systemd;
 use super::diff::Preview;
 use super::policy::split;
 use super::survey::{ABSENT, EMPTY_FOLDER, Found, LastLink, Survey};
@@ -16,13 +21,8 @@ use crate::ledger::{Entry, Ledger};
 use crate::script::{self, STATE, hash};
 use crate::{Fault, delivery};
 
-const UNIT_FOLDERS: [&str; 5] = [
-    "/etc/systemd/system",
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
+/// A smaller file is copied from the cache sooner than it is linked.
+const SHARED_FROM_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -45,6 +45,8 @@ pub struct Action {
     /// The file that the command needs in the machine's cache.
     pub blob: Option<Blob>,
     pub preview: Option<Preview>,
+    /// How it leaves systemd, if it concerns that.
+    pub reload: Option<Reload>,
 }
 
 pub struct Planner<'a> {
@@ -54,8 +56,9 @@ pub struct Planner<'a> {
     ledger: &'a mut Ledger,
     /// The state and mode of each real path that an earlier action changes.
     pending: HashMap<String, (String, u32)>,
-    /// Whether systemd must read its units again; unknown until an action settles it.
-    units_stale: Option<bool>,
+    /// The hashes of the files that are placed, or will be by now.
+    hashes: HashSet<String>,
+    systemd: Systemd,
     actions: Vec<Action>,
 }
 
@@ -65,9 +68,10 @@ impl<'a> Planner<'a> {
             mode,
             label,
             survey,
+            hashes: ledger.hashes(),
             ledger,
             pending: HashMap::new(),
-            units_stale: None,
+            systemd: Systemd::default(),
             actions: Vec::new(),
         }
     }
@@ -97,7 +101,7 @@ impl<'a> Planner<'a> {
                 } => self.run(unchanged, &id, command, &watch, undo)?,
             }
         }
-        self.reload_if(self.units_stale == Some(true));
+        self.reload_if(self.systemd.is_stale());
         Ok(self.actions)
     }
 
@@ -115,12 +119,7 @@ impl<'a> Planner<'a> {
         }
         self.pending
             .insert(found.real.clone(), (after.clone(), mode));
-        if UNIT_FOLDERS
-            .iter()
-            .any(|folder| is_within(&found.real, folder))
-        {
-            self.units_stale = Some(true);
-        }
+        self.systemd.note_change(&found.real);
         if self.mode == Mode::Reset && matches!(content, Content::Nothing) {
             self.push(action.by(script::sh(script::CLEAR, [found.real.as_str(), ""])));
             return Ok(());
@@ -152,7 +151,11 @@ impl<'a> Planner<'a> {
                 }
             }
             Content::Blob { blob, .. } => {
-                place("copy", &delivery::cached_path(action.blob.insert(blob)))
+                // Two places that shared the cache's file would also share their mode and edits.
+                let is_first = self.hashes.insert(blob.sha256.clone());
+                let shares = is_first && blob.size >= SHARED_FROM_BYTES;
+                let source = delivery::cached_path(action.blob.insert(blob));
+                place(if shares { "share" } else { "copy" }, &source)
             }
             Content::Link(target) => place("link", &target),
             Content::Nothing => {
@@ -214,75 +217,6 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn unit(
-        &mut self,
-        mut action: Action,
-        name: &str,
-        enabled: Option<bool>,
-        running: Option<bool>,
-        watch: &[String],
-    ) -> Result<(), Fault> {
-        let was = self.survey.units.get(name).copied().unwrap_or_default();
-        let key = format!("{}/unit/{name}", self.label);
-        let watched = self.watched(watch)?;
-        let fingerprint = fingerprint(&(), &watched);
-        let recorded = self.ledger.fingerprint(&key);
-        let outdated = match recorded {
-            Some(recorded) => recorded != fingerprint,
-            None => watched.iter().any(|found| {
-                self.ledger
-                    .about(&found.real)
-                    .any(|entry| matches!(entry, Entry::Path { .. }))
-            }),
-        };
-        let done = (recorded != Some(&fingerprint)).then_some(Entry::Done { key, fingerprint });
-        let switch = match (was.enabled, enabled) {
-            (Some(false), Some(true)) => Some("enable"),
-            (Some(true), Some(false)) => Some("disable"),
-            _ => None,
-        };
-        let state = match (was.active, running) {
-            (false, Some(true)) => Some("start"),
-            (true, Some(false)) => Some("stop"),
-            (true, _) if outdated && self.mode != Mode::Reset => Some("restart"),
-            _ => None,
-        };
-        let now = self.survey.units.entry(name.into()).or_default();
-        now.enabled = was.enabled.map(|was| enabled.unwrap_or(was));
-        now.active = running.unwrap_or(was.active);
-
-        let disturbed = was.active && state.is_some();
-        let mut before = Some(Entry::Unit {
-            name: name.into(),
-            enabled: was.enabled != Some(false),
-            active: was.active,
-            disturbed,
-        });
-        for verb in [switch, state].into_iter().flatten() {
-            if Some(verb) == switch {
-                // These verbs make systemd reload by themselves.
-                self.units_stale = Some(false);
-            }
-            // An earlier run may have been cut off between a unit's file and the reload.
-            self.reload_if(verb != "stop" && self.units_stale != Some(false));
-            let summary = format!("run systemctl {verb} {name}");
-            let step = Action {
-                summary,
-                record: before.take().into_iter().collect(),
-                ..Action::default()
-            };
-            self.push(step.by(script::sh(script::UNIT, [verb, name])));
-        }
-        action.done = done;
-        if let (None, Some(last)) = (before, self.actions.last_mut()) {
-            last.done = action.done.filter(|_| self.mode != Mode::Reset);
-            self.ledger.extend(last.done.clone());
-            return Ok(());
-        }
-        self.push(action);
-        Ok(())
-    }
-
     fn run(
         &mut self,
         mut action: Action,
@@ -300,7 +234,7 @@ impl<'a> Planner<'a> {
             self.push(action);
             return Ok(());
         }
-        self.reload_if(self.units_stale == Some(true));
+        self.reload_if(self.systemd.is_stale());
         let undo = undo.map(|undo| Entry::Undo {
             key: key.clone(),
             command: (&undo).into(),
@@ -311,17 +245,6 @@ impl<'a> Planner<'a> {
         action.done = Some(Entry::Done { key, fingerprint });
         self.push(action.by(command));
         Ok(())
-    }
-
-    fn reload_if(&mut self, needed: bool) {
-        if needed {
-            self.units_stale = Some(false);
-            let reload = Action {
-                summary: "run systemctl daemon-reload".into(),
-                ..Action::default()
-            };
-            self.actions.push(reload.by(script::reload_units()));
-        }
     }
 
     /// A path as it will be after the actions so far.
@@ -390,6 +313,3 @@ fn fingerprint(inputs: &impl serde::Serialize, watched: &[Found]) -> String {
         .collect();
     hash(serde_json::json!([inputs, states]).to_string().as_bytes())
 }
-
-#[cfg(test)]
-mod tests;

@@ -13,6 +13,7 @@ use crate::{Fault, Verdict, script};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+const READ_LIMIT_BYTES: usize = 1 << 20;
 const BATCH_LIMIT_BYTES: usize = 8 << 20;
 /// A batch up to this size costs one round trip.
 const AT_ONCE: usize = 32;
@@ -36,12 +37,12 @@ impl Host for Broker {
             .into_iter()
             .zip(requests)
             .map(|(command, request)| async move {
-                let output = self
-                    .ask(
-                        &request,
-                        for_machine(command, DEFAULT_TIMEOUT, LONGEST_TIMEOUT),
-                    )
-                    .await?;
+                // A node's packet filter rules pass 1 MiB at about a thousand Services.
+                let command = keyway_ssh::Command {
+                    max_output: BATCH_LIMIT_BYTES,
+                    ..for_machine(command, DEFAULT_TIMEOUT, LONGEST_TIMEOUT)
+                };
+                let output = self.ask(&request, command).await?;
                 Ok(Output {
                     status: output.status,
                     stdout: output.stdout,
@@ -104,9 +105,16 @@ impl Broker {
     async fn read_one(&self, kind: &str, path: String) -> Result<Option<Vec<u8>>, Fault> {
         let request = format!("read the {kind} {path}");
         let path = self.judged(&request, self.policy.path(&path, Access::Read))?;
-        let read = self.ask(&request, script::sh(script::READ, [kind, &path]));
-        let (output, policy) = tokio::try_join!(read, self.anchored_policy())?;
-        let mut parts = output.stdout.splitn(2, |&byte| byte == 0);
+        let read = keyway_ssh::Command {
+            max_output: READ_LIMIT_BYTES,
+            ..script::sh(script::READ, [kind, &path, &READ_LIMIT_BYTES.to_string()])
+        };
+        let (output, policy) = tokio::try_join!(self.ask(&request, read), self.anchored_policy())?;
+        let answer = match (output.status, &output.stdout[..]) {
+            (NOT_THERE, []) => &[path.as_bytes(), b"\0"].concat(),
+            _ => &output.stdout,
+        };
+        let mut parts = answer.splitn(2, |&byte| byte == 0);
         let (Some(real), Some(content), 0 | NOT_THERE) =
             (parts.next(), parts.next(), output.status)
         else {

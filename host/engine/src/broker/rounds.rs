@@ -8,7 +8,7 @@ use keyway_model::{Context, Task};
 use keyway_sandbox::{Change, Changes, Error};
 
 use super::Broker;
-use super::plan::{Action, Mode, Planner};
+use super::plan::{Action, Mode, Planner, Reload};
 use super::survey::Survey;
 use super::want::{self, Want};
 use crate::Fault;
@@ -30,6 +30,7 @@ pub struct Rehearsal {
 impl Broker {
     /// Asks the plugin for its changes, and shows or makes them, until it has no more.
     /// With a `previous` context, they are those of its `upgrade`.
+    /// Tells how they leave systemd, if they concern it.
     pub async fn change(
         self: &Arc<Self>,
         mode: Mode,
@@ -37,11 +38,17 @@ impl Broker {
         previous: Option<&Context>,
         ledger: &mut Ledger,
         delivery: Option<&Delivery>,
-    ) -> Result<(), Fault> {
+    ) -> Result<Option<Reload>, Fault> {
+        let mut reload = None;
         for round in 0..MOST_ROUNDS {
             let context = self.in_round(round, context, ledger);
             let Changes { list, again } = self.wishes(mode, &context, previous).await?;
             let actions = self.actions(mode, list, ledger, delivery).await?;
+            reload = actions
+                .iter()
+                .rev()
+                .find_map(|action| action.reload)
+                .or(reload);
             match mode {
                 Mode::Plan => self.show(actions).await?,
                 Mode::Apply | Mode::Reset => self.carry_out(actions, delivery).await?,
@@ -51,7 +58,7 @@ impl Broker {
                     .note("more changes follow, which depend on how these turn out");
             }
             if !again || mode == Mode::Plan {
-                return Ok(());
+                return Ok(reload);
             }
         }
         Err(self.policy.denied(

@@ -33,6 +33,8 @@ pub struct UnitState {
     /// None for a unit that cannot be enabled or disabled.
     pub enabled: Option<bool>,
     pub active: bool,
+    /// It has no file and does not run.
+    pub unknown: bool,
 }
 
 #[derive(Default)]
@@ -75,6 +77,7 @@ impl Survey {
                 other => Some(other == "enabled"),
             },
             active: matches!(active.as_str(), "active" | "activating" | "reloading"),
+            unknown: matches!(enabled.as_str(), "" | "not-found") && active == "inactive",
         });
         Ok(Self {
             paths: paths.into_iter().zip(found).collect(),
@@ -115,7 +118,7 @@ const WHAT: &str = "looking at paths and units";
 /// Runs a script that prints `N` lines for each of `count` things.
 async fn lines<const N: usize>(
     shell: &Shell,
-    code: &str,
+    code: &'static str,
     arguments: Vec<&str>,
     count: usize,
 ) -> Result<Vec<[String; N]>, Fault> {

@@ -5,7 +5,8 @@ if [ ! -e "$folder/exit" ]; then
   flock "$folder/lock" true
 fi
 if [ -e "$folder/exit" ]; then
-  cat "$folder/exit"
+  read -r verdict <"$folder/exit"
+  echo "$verdict"
 elif [ -e "$folder/started" ]; then
   echo interrupted
 else

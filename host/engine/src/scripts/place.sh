@@ -36,8 +36,13 @@ fi
 if [ -e "$part" ] || [ -L "$part" ]; then rm -f -- "$part"; fi
 trap 'rm -f -- "$part"' EXIT
 umask 077
+# A hard link spares the copy, but fails across file systems and would share SELinux's label.
+if [ "$kind" = share ]; then
+  [ ! -e /sys/fs/selinux/enforce ] && ln -- "$source" "$part" 2>/dev/null || kind=copy
+fi
 case $kind in
-  text) cat >"$part" && chmod "$mode" "$part" && sync "$part" ;;
+  text) input >"$part" && chmod "$mode" "$part" && sync "$part" ;;
+  share) chmod "$mode" "$part" ;;
   copy) install -m "$mode" -- "$source" "$part" ;;
   link) ln -s -- "$source" "$part" ;;
 esac || exit

@@ -4,7 +4,8 @@ folder=$1
 umask 077
 exec 9>>"$folder/lock"
 flock 9 || exit
-if (set -C && cat /proc/sys/kernel/random/boot_id >"$folder/started") 2>/dev/null; then
+read -r boot </proc/sys/kernel/random/boot_id
+if (set -C && echo "$boot" >"$folder/started") 2>/dev/null; then
   sync "$folder/started" "$folder" || exit
   (umask 022 && KEYWAY_STATE=$folder/state exec /bin/sh "$folder/script") </dev/null >"$folder/log" 2>&1 9>&-
   echo $? >"$folder/exit.part"

@@ -3,9 +3,8 @@
 # shellcheck disable=SC2154 # state_of sets $state
 set -eu
 while [ $# -gt 0 ]; do
-  path=$1 above=$1
-  while [ -n "$above" ] && [ ! -L "$above" ]; do above=${above%/*}; done
-  [ -z "$above" ] || path=$(realpath -m -- "$path")
+  path=$1
+  if has_link "$path"; then path=$(realpath -m -- "$path"); fi
   [ -z "$2" ] || path=${path%/}/$2
   shift 2
   state_of "$path"

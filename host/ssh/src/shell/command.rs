@@ -23,12 +23,15 @@ const SHELL_VARIABLES: [&str; 11] = [
     "UID",
 ];
 
-/// A program to run as root.
+/// A program or a script to run as root.
 #[derive(Clone)]
 pub struct Command {
-    /// The program and its arguments. The program is never a builtin or function of the shell.
+    /// See [`Command::script`].
+    pub script: Option<&'static str>,
+    /// The program and its arguments, or the script's arguments. The program is never a builtin
+    /// or function of the shell.
     pub argv: Vec<String>,
-    /// Added to the environment. The values are in no process's arguments.
+    /// Added to a program's environment. The values are in no process's arguments.
     pub env: Vec<(String, String)>,
     /// Its input, which is in no process's arguments.
     pub stdin: Vec<u8>,
@@ -42,6 +45,7 @@ impl Command {
     /// A command with no input, a timeout of 60 s and up to 1 MiB of output.
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
+            script: None,
             argv: argv.into_iter().map(Into::into).collect(),
             env: Vec::new(),
             stdin: Vec::new(),
@@ -50,10 +54,25 @@ impl Command {
         }
     }
 
+    /// Shell code that runs in a subshell, which costs the machine a tenth of what a program
+    /// does. It is sent once for each connection, and its arguments are in no process's.
+    ///
+    /// Nothing guards the machine against it, so it must bound its own output and leave no
+    /// daemon. The function `input` prints its input. To stop it, its processes get SIGKILL.
+    pub fn script(
+        code: &'static str,
+        arguments: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self {
+            script: Some(code),
+            ..Self::new(arguments)
+        }
+    }
+
     pub(super) fn validate(&self) -> Result<(), Error> {
         let values = self.env.iter().flat_map(|(name, value)| [name, value]);
         let mut texts = self.argv.iter().chain(values);
-        let problem = if self.argv.first().is_none_or(String::is_empty) {
+        let problem = if self.script.is_none() && self.argv.first().is_none_or(String::is_empty) {
             "it names no program".to_owned()
         } else if texts.clone().map(|text| text.len() + 1).sum::<usize>() > MAX_TEXT {
             "its arguments and environment are over 1 MiB".to_owned()
@@ -105,6 +124,16 @@ pub struct Output {
     pub truncated: bool,
     /// Whether it was killed for its timeout, with its process group. The status is then not 0.
     pub timed_out: bool,
+}
+
+impl Output {
+    pub(super) fn of_a_missing_program() -> Self {
+        Self {
+            status: 127,
+            stderr: b"no such program\n".into(),
+            ..Self::default()
+        }
+    }
 }
 
 /// Gives only the lengths of the outputs, which may hold secrets.

@@ -5,4 +5,4 @@ if [ "${sum%% *}" != "$3" ]; then
     rm -f -- "$1"
     exit 3
 fi
-chmod 600 -- "$1" && exec mv -fT -- "$1" "$2"
+exec mv -fT -- "$1" "$2"

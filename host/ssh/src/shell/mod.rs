@@ -22,7 +22,7 @@ pub(crate) use self::reply::find;
 pub use self::{
     chain::Chain,
     command::{Command, Output},
-    upload::Compress,
+    upload::Part,
 };
 use self::{
     link::Link,
@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{Error, error::printable, slots::Slots};
 
-/// The machine shows a sign of life every 5 s.
+/// The machine shows a sign of life every 3 s.
 const SILENCE: Duration = Duration::from_secs(30);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -141,7 +141,7 @@ impl Shell {
     pub async fn lock(&self, path: &str, wait: Duration) -> Result<bool, Error> {
         absolute(path)?;
         let session = &self.0.session;
-        let ticket = session.expect(wait, 8192, true);
+        let ticket = session.expect(wait, request::LOCK_OUTPUT, true);
         session.send(&request::lock(ticket.id, path, wait));
         let output = ticket.output().await?;
         match output.status {

@@ -12,6 +12,7 @@ nonce=$0
 marker=$0$1
 folder=$2/keyway-shell.$$
 lease=$3
+tick=$((lease / 5 > 0 ? lease / 5 : 1))
 
 # Copies exactly $1 bytes of the requests.
 take() {
@@ -53,25 +54,80 @@ copy() {
     setsid cat <&6 >/dev/null &
 }
 
-# Becomes the command: NAME=VALUE... -- PROGRAM ARGUMENT...
-become() {
+# enter group|tree: makes this subshell the command's, and says how its processes can be found.
+enter() {
     read -r pid _ </proc/self/stat
-    echo "$pid" >"$id.pid" || exit 125
+    echo "$pid $1" >"$id.pid" || exit 125
     # Only now: whoever came too early to see the pid has left one of these signs.
     if [ -e "$id.killed" ] || [ ! -s open ]; then exit 143; fi
     [ ! -e "$id.in" ] || exec <"$id.in"
     cd / || exit 125
     unset OLDPWD
     umask 022
-    while [ "$1" != -- ]; do
-        export "${1?}"
-        shift
-    done
-    shift
-    exec "$@"
 }
 
-# job ID MAX_OUTPUT NAME=VALUE... -- PROGRAM ARGUMENT...: one command of a chain.
+# program NAME=VALUE... -- PROGRAM ARGUMENT...: runs what may flood us or leave a daemon.
+program() {
+    {
+        {
+            (
+                exec 2>&7 5>&- 7>&-
+                enter group
+                while [ "$1" != -- ]; do
+                    export "${1?}"
+                    shift
+                done
+                shift
+                exec "$@"
+            )
+            echo "$?" >"$id.status"
+            # Children that ignored the signal must not outlive the command.
+            [ ! -e "$id.killed" ] || kill_job KILL "$id.pid"
+            true >"$id.pid"
+        } | {
+            trap '' XFSZ
+            ulimit -f "$((max / 512 + 1))"
+            copy "$id.out-reader" >"$id.out"
+        }
+    } 7>&1 | copy "$id.err-reader" | tail -c "$((max + 1))" >"$id.err" || cut=1
+    read -r status <"$id.status"
+    true >"$id.status"
+}
+
+# if_found NAME NAME=VALUE... -- PROGRAM ARGUMENT...: spares `program` its processes.
+if_found() {
+    if command -v -- "$1"; then
+        shift
+        program "$@"
+    else
+        status=missing
+    fi
+}
+
+# script FUNCTION INPUT ARGUMENT...: runs what does neither, for one process instead of ten.
+script() {
+    function=$1 inline=$2
+    shift 2
+    (
+        exec 5>&- >"$id.out" 2>"$id.err"
+        enter tree
+        "$function" "$@"
+    )
+    status=$?
+    true >"$id.pid"
+}
+
+# Prints a script's input. A short text has come with the request.
+input() {
+    if [ -z "$inline" ]; then
+        cat
+    elif ! printf %s "$inline" 2>/dev/null; then
+        echo "a write failed: is the disk full?" >&2
+        return 1
+    fi
+}
+
+# job ID MAX_OUTPUT program|if_found|script ...: one command of a chain.
 job() {
     id=$1 max=$2 killed=0 cut=0 status=
     shift 2
@@ -82,32 +138,19 @@ job() {
     fi
     if [ ! -e "$id.unwritten" ]; then
         echo "started $id" >&5
-        {
-            {
-                (
-                    exec 2>&7 5>&- 7>&-
-                    become "$@"
-                )
-                echo "$?" >"$id.status"
-                # Children that ignored the signal must not outlive the command.
-                [ ! -e "$id.killed" ] || kill_group KILL "$id.pid"
-                true >"$id.pid"
-            } | {
-                trap '' XFSZ
-                ulimit -f "$((max / 512 + 1))"
-                copy "$id.out-reader" >"$id.out"
-            }
-        } 7>&1 | copy "$id.err-reader" | tail -c "$((max + 1))" >"$id.err" || cut=1
-        read -r status <"$id.status"
-        true >"$id.status"
+        "$@"
+    fi
+    [ "$status" = 0 ] || failed=1
+    if [ "$status" = missing ]; then
+        echo "missing $id" >&5
+        return
     fi
     [ ! -e "$id.cut" ] || cut=1
     if [ -e "$id.killed" ]; then
-        killed=1
+        killed=1 failed=1
         [ "$status" != 0 ] || status=143
     fi
-    [ "$status" = 0 ] || failed=1
-    echo "reply $id ${status:-125} $killed $cut" >&5
+    echo "reply $id $max ${status:-125} $killed $cut" >&5
 }
 
 # Starts the subshell of a chain, which must not keep the lock alive.
@@ -116,17 +159,31 @@ chain() {
     failed=
 }
 
-# kill_group SIGNAL PID_FILE. A command that has only just begun does not lead a group yet.
-kill_group() {
-    read -r pid <"$2" || return
-    kill -s "$1" -- "-$pid" || [ -s "${2%.pid}.status" ] || kill -s "$1" -- "$pid" "-$pid"
+# Kills a process and all below it. Each is stopped first, so that it starts no other.
+kill_tree() {
+    kill -s STOP "$1" || return
+    for process in /proc/[0-9]*; do
+        read -r fields <"$process/stat" || continue
+        case ${fields##*) } in ?" $1 "*) kill_tree "${process##*/}" ;; esac
+    done
+    kill -s KILL "$1"
+}
+
+# kill_job SIGNAL PID_FILE. A program that has only just begun does not lead a group yet.
+kill_job() {
+    read -r pid kind <"$2" || return
+    if [ "$kind" = tree ]; then
+        kill_tree "$pid"
+    else
+        kill -s "$1" -- "-$pid" || [ -s "${2%.pid}.status" ] || kill -s "$1" -- "$pid" "-$pid"
+    fi
 }
 
 # signal SIGNAL ID
 signal() {
     true >"$2.skip"
     true >"$2.killed"
-    kill_group "$1" "$2.pid"
+    kill_job "$1" "$2.pid"
 }
 
 # skip ID SKIPPED_ID...
@@ -134,7 +191,7 @@ skip() {
     request=$1
     shift
     for id; do true >"$id.skip"; done
-    echo "reply $request 0 0 0" >&5
+    echo "reply $request 0 0 0 0" >&5
 }
 
 # try_lock FILE TRIES SECONDS_EACH: gives 1 if another holds the lock, and more for an error.
@@ -155,15 +212,15 @@ try_lock() {
     locked=$1
 }
 
-# lock ID FILE TRIES SECONDS_EACH: holds up all later requests, which may rely on the lock.
+# lock ID MAX_OUTPUT FILE TRIES SECONDS_EACH: holds up all later requests, which may rely on the lock.
 lock() {
-    try_lock "$2" "$3" "$4" 2>"$1.err"
-    echo "reply $1 $? 0 0" >&5
+    try_lock "$3" "$4" "$5" 2>"$1.err"
+    echo "reply $1 $2 $? 0 0" >&5
 }
 
 kill_jobs() {
     true >open
-    for file in ./*.pid; do kill_group KILL "$file"; done
+    for file in ./*.pid; do kill_job KILL "$file"; done
 }
 
 # Jobs that are dying may still add a file.
@@ -181,10 +238,10 @@ release_readers() {
 
 # When packets just vanish, nothing else would end the jobs and free the lock for hours.
 watchdog() {
-    idle=0 age=0
-    while sleep 1 && [ -s open ]; do
+    idle=0
+    while sleep "$tick" && [ -s open ]; do
         release_readers
-        idle=$((idle + 1)) age=$((age + 1))
+        idle=$((idle + tick))
         [ ! -s lease ] || idle=0
         true >lease
         if [ "$idle" -ge "$lease" ]; then
@@ -192,7 +249,7 @@ watchdog() {
             kill -s KILL "$server"
             remove_folder
             echo quit >&5
-        elif [ "$((age % 5))" = 0 ]; then
+        else
             echo alive >&5
         fi
     done
@@ -220,16 +277,18 @@ say() {
 
 report() {
     set --
-    while read -r event id rest && [ "$event" != quit ]; do
+    while read -r event id max rest && [ "$event" != quit ]; do
         say "$event" "$id" "$rest"
-        if [ "$event" = reply ]; then
-            for stream in out err; do
-                [ ! -s "$id.$stream" ] || cat "$id.$stream"
+        case $event in
+            reply)
+                [ ! -s "$id.out" ] || head -c "$((max + 1))" "$id.out"
                 say end
-            done
-        elif [ "$event" != skipped ]; then
-            continue
-        fi
+                [ ! -s "$id.err" ] || tail -c "$((max + 1))" "$id.err"
+                say end
+                ;;
+            skipped | missing) ;;
+            *) continue ;;
+        esac
         # Emptying a file needs no process, so files are removed only now and then.
         for file in "$id".*; do
             [ ! -s "$file" ] || true >"$file"
@@ -251,9 +310,11 @@ exec 2>/dev/null
 umask 077
 HOME=~root
 export HOME USER=root LOGNAME=root
-for tool in cat dd flock setsid sha256sum sleep tail; do
+for tool in cat dd flock head setsid sha256sum sleep tail; do
     command -v "$tool" >/dev/null || unfit "$tool is missing"
 done
+# Secrets pass through it.
+PATH=/nowhere printf '' || unfit "printf is not built into sh"
 # shellcheck disable=SC2034 # Requests name it, as a command may bring a PATH of its own.
 setsid=$(command -v setsid)
 echo ab | { (take 1) >/dev/null && read -r rest && [ "$rest" = b ]; } ||

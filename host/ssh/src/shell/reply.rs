@@ -10,6 +10,8 @@ use crate::{Error, error::printable};
 
 const MAX_LINE: usize = 512;
 const MAX_NOISE: usize = 1 << 20;
+/// The machine sends one byte over a limit, to show the cut. An rc file may add more.
+const MAX_EXCESS: usize = 2048;
 const READ_SIZE: usize = 16 << 10;
 
 #[derive(Debug, PartialEq)]
@@ -58,6 +60,7 @@ impl<R: AsyncRead + Unpin> Replies<R> {
             ("closed", Ok([])) => Event::Closed,
             ("started", Ok(&[id])) => Event::Started(id),
             ("skipped", Ok(&[id])) => Event::Skipped(id),
+            ("missing", Ok(&[id])) => Event::Reply(id, Output::of_a_missing_program()),
             ("unwritten", Ok(&[id])) => Event::Unwritten(id),
             ("reply", Ok(&[id, status @ 0..=512, killed, cut])) => {
                 let max = max_output(id).ok_or(Error::InvalidReply("a reply to no request"))?;
@@ -83,8 +86,7 @@ impl<R: AsyncRead + Unpin> Replies<R> {
     }
 
     async fn output(&mut self, max: usize) -> Result<Vec<u8>, Error> {
-        // The machine limits output in blocks, which some shells take to be twice as large.
-        match self.frame(2 * max + 2048).await? {
+        match self.frame(max + MAX_EXCESS).await? {
             (output, line) if line == "end" => Ok(output),
             _ => Err(Error::InvalidReply("a reply without its end")),
         }

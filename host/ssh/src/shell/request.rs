@@ -8,6 +8,11 @@ pub(super) type Id = u64;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// Up to this size, the shell reads a script's input sooner than a process would start.
+const INLINE_INPUT: usize = 8 << 10;
+/// How much of a lock's error message is kept.
+pub(super) const LOCK_OUTPUT: usize = 8192;
+
 /// What ends the markers of the opening: sudo starts, sudo asks, the root shell reads.
 pub(crate) const SUDO_STARTS: &str = ":S";
 pub(crate) const SUDO_ASKS: &str = ":P";
@@ -92,7 +97,7 @@ pub(super) fn loader() -> String {
 }
 
 /// A script without its comments and indentation.
-pub(super) fn compact(script: &str) -> String {
+fn compact(script: &str) -> String {
     let lines = script.lines().map(str::trim_start);
     let code: Vec<_> = lines
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -108,20 +113,49 @@ pub(super) fn quote(text: &str) -> String {
     )
 }
 
-/// Runs commands in the background, one after another.
-pub(super) fn chain<'a>(commands: impl IntoIterator<Item = (Id, &'a Command)>) -> String {
-    let mut call = "(chain".to_owned();
-    for (id, command) in commands {
-        call += &format!("; job {id} {}", command.max_output);
-        for (name, value) in &command.env {
-            call += &format!(" {name}={}", quote(value));
-        }
-        call += r#" -- "$setsid" --"#;
-        for argument in &command.argv {
-            call += &format!(" {}", quote(argument));
-        }
+/// Makes a script the function with this number.
+pub(super) fn definition(number: usize, script: &str) -> String {
+    let function = format!("script{number}() {{\n{}\n}}", compact(script));
+    format!("eval {}", quote(&function))
+}
+
+/// A script's input, if it can travel as a word of the request.
+pub(super) fn inline_input(command: &Command) -> Option<&str> {
+    let fits = command.script.is_some() && command.stdin.len() <= INLINE_INPUT;
+    let text = str::from_utf8(fits.then_some(&command.stdin)?).ok();
+    text.filter(|text| !text.contains('\0'))
+}
+
+/// Runs a program.
+pub(super) fn program(id: Id, command: &Command) -> String {
+    let own_path = command.env.iter().any(|(name, _)| name == "PATH");
+    let mut call = match command.argv.first() {
+        Some(name) if !own_path && !name.contains('/') => format!("if_found {}", quote(name)),
+        _ => "program".to_owned(),
+    };
+    for (name, value) in &command.env {
+        call += &format!(" {name}={}", quote(value));
     }
-    call + ") &"
+    job(id, command, &format!(r#"{call} -- "$setsid" --"#))
+}
+
+/// Runs the script that has been defined with this number.
+pub(super) fn script(id: Id, command: &Command, number: usize, input: &str) -> String {
+    let call = format!("script script{number} {}", quote(input));
+    job(id, command, &call)
+}
+
+fn job(id: Id, command: &Command, call: &str) -> String {
+    let mut job = format!("job {id} {} {call}", command.max_output);
+    for argument in &command.argv {
+        job += &format!(" {}", quote(argument));
+    }
+    job
+}
+
+/// Runs jobs in the background, one after another.
+pub(super) fn chain(jobs: &[String]) -> String {
+    format!("(chain; {}) &", jobs.join("; "))
 }
 
 /// Waits in steps of a second at most, between which the machine renews its lease.
@@ -130,7 +164,7 @@ pub(super) fn lock(id: Id, path: &str, wait: Duration) -> String {
         .unwrap_or(u32::MAX)
         .saturating_add(1);
     let each = (wait / tries).as_secs_f32().min(1.0);
-    format!("lock {id} {} {tries} {each:.3}", quote(path))
+    format!("lock {id} {LOCK_OUTPUT} {} {tries} {each:.3}", quote(path))
 }
 
 #[cfg(test)]

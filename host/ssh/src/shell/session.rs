@@ -30,7 +30,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Ends the waits that no command's timeout covers, on a machine that shows signs of life
 /// but does no work. It is long because a request may queue behind uploads on a slow link.
 pub(super) const BACKSTOP: Duration = Duration::from_secs(600);
-/// Input is sent in pieces, each of which renews the lease.
+/// Input is sent in pieces, each of which renews the lease. A request holds no more either.
 const STDIN_PIECE: usize = 256 << 10;
 
 /// `None` if the command was skipped.
@@ -61,6 +61,8 @@ pub(super) struct Session {
     next_id: AtomicU64,
     queue: mpsc::UnboundedSender<Outgoing>,
     state: Mutex<State>,
+    /// The scripts that the machine has, each at its number.
+    scripts: Mutex<Vec<&'static str>>,
     /// A ticket may be dropped outside the runtime.
     runtime: tokio::runtime::Handle,
 }
@@ -74,6 +76,7 @@ impl Session {
             next_id: AtomicU64::new(1),
             queue,
             state: Mutex::default(),
+            scripts: Mutex::default(),
             runtime: tokio::runtime::Handle::current(),
         })
     }
@@ -124,17 +127,45 @@ impl Session {
         commands.iter().try_for_each(Command::validate)?;
         let expect = |command: &Command| self.expect(command.timeout, command.max_output, counted);
         let tickets: Vec<_> = commands.iter().map(expect).collect();
-        let numbered = tickets.iter().map(|ticket| ticket.id).zip(commands);
-        for (id, command) in numbered.clone() {
-            for piece in command.stdin.chunks(STDIN_PIECE) {
-                let [before, after] =
-                    self.nonce
-                        .around_payload(id, &format!("{id}.in"), piece.len(), false);
-                self.enqueue(Outgoing::Bytes([&before, piece, &after].concat()));
-            }
+        if !tickets.is_empty() {
+            self.send(&self.prepare(tickets.iter().map(|ticket| ticket.id).zip(commands)));
         }
-        self.send(&request::chain(numbered));
         Ok(tickets)
+    }
+
+    /// Sends the scripts and the input that commands need, and gives the call that runs them.
+    pub fn prepare<'a>(&self, commands: impl IntoIterator<Item = (Id, &'a Command)>) -> String {
+        let mut room = STDIN_PIECE;
+        let job = |(id, command): (Id, &Command)| {
+            let inline = request::inline_input(command).filter(|text| text.len() <= room);
+            match inline {
+                Some(text) => room -= text.len(),
+                None => self.send_input(id, &command.stdin),
+            }
+            match command.script {
+                Some(code) => request::script(id, command, self.define(code), inline.unwrap_or("")),
+                None => request::program(id, command),
+            }
+        };
+        request::chain(&Vec::from_iter(commands.into_iter().map(job)))
+    }
+
+    fn send_input(&self, id: Id, input: &[u8]) {
+        let file = format!("{id}.in");
+        for piece in input.chunks(STDIN_PIECE) {
+            let [before, after] = self.nonce.around_payload(id, &file, piece.len(), false);
+            self.enqueue(Outgoing::Bytes([&before, piece, &after].concat()));
+        }
+    }
+
+    fn define(&self, code: &'static str) -> usize {
+        let mut scripts = locked(&self.scripts);
+        let known = scripts.iter().position(|script| *script == code);
+        known.unwrap_or_else(|| {
+            self.send(&request::definition(scripts.len(), code));
+            scripts.push(code);
+            scripts.len() - 1
+        })
     }
 
     pub fn max_output(&self, id: Id) -> Option<usize> {

@@ -24,8 +24,6 @@ use super::{
 };
 use crate::{Error, error::printable};
 
-/// Sending less than this again is quicker than asking how much has arrived.
-const RESUME_FROM: u64 = 1 << 20;
 const GZIP_CHUNK: usize = 256 << 10;
 /// How much is sent as it is after a chunk that would not shrink.
 const GZIP_PAUSE: u64 = 4 << 20;
@@ -42,37 +40,36 @@ static COMPRESSORS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
         .build()
 });
 
-/// Whether an upload may be compressed on its way.
+/// What an upload does about a part that an earlier one may have left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compress {
-    /// For files that are compressed already.
-    Never,
-    /// With gzip, for as long as the link is slower than compressing and the data shrinks.
-    Auto,
+pub enum Part {
+    /// Starts again, which spares the round trip that asks for it.
+    Replace,
+    /// Goes on from its end.
+    Resume,
 }
 
 struct Upload<'a> {
     shell: &'a Shell,
     source: &'a Path,
-    file: Arc<File>,
     size: u64,
     path: &'a str,
     part: String,
     sha256: String,
-    compress: Compress,
 }
 
 impl Shell {
     /// Streams `source` to `<path>.part`, which becomes `path`, with mode 0600, if its SHA-256
-    /// is right. Resumes from a part that is there already. The parent folder must exist.
+    /// is right. The parent folder must exist.
     ///
-    /// Concurrent uploads follow each other on the link without a gap.
+    /// Concurrent uploads follow each other on the link without a gap. Chunks are gzipped for as
+    /// long as the link is slower than compressing and the data shrinks.
     pub async fn upload(
         &self,
         source: &Path,
         path: &str,
         sha256: &str,
-        compress: Compress,
+        part: Part,
     ) -> Result<(), Error> {
         absolute(path)?;
         if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -82,19 +79,20 @@ impl Shell {
         }
         let same_path = self.0.uploads.get(path.to_owned());
         let _alone = same_path.lock().await;
-        let unreadable = |error| unreadable(source, path, &error);
-        let file = tokio::fs::File::open(source).await.map_err(unreadable)?;
+        let metadata = tokio::fs::metadata(source).await;
+        let metadata = metadata.map_err(|error| unreadable(source, path, &error))?;
         let upload = Upload {
             shell: self,
             source,
-            size: file.metadata().await.map_err(unreadable)?.len(),
-            file: Arc::new(file.into_std().await),
+            size: metadata.len(),
             path,
             part: format!("{path}.part"),
             sha256: sha256.to_ascii_lowercase(),
-            compress,
         };
-        let arrived = upload.arrived().await?;
+        let arrived = match part {
+            Part::Replace => 0,
+            Part::Resume => upload.arrived().await?,
+        };
         let mut output = upload.send_from(arrived).await?;
         if output.status == WRONG_HASH && arrived > 0 {
             // The part was the start of some other file.
@@ -123,9 +121,6 @@ fn unreadable(source: &Path, path: &str, error: &io::Error) -> Error {
 impl Upload<'_> {
     /// The size of a part that an earlier upload has left.
     async fn arrived(&self) -> Result<u64, Error> {
-        if self.size < RESUME_FROM {
-            return Ok(0);
-        }
         let stat = Command::new(["stat", "-c", "%s", "--", &self.part]);
         let output = self.shell.run_one(stat, false).await?;
         let size = printable(output.stdout).parse().ok();
@@ -135,27 +130,23 @@ impl Upload<'_> {
     /// Sends the rest of the file, and returns the result of checking it.
     async fn send_from(&self, offset: u64) -> Result<Output, Error> {
         let session = &self.shell.0.session;
-        let script = request::compact(include_str!("finish-upload.sh"));
-        let mut finish = Command::new([
-            "sh",
-            "-c",
-            &script,
-            "upload",
-            &self.part,
-            self.path,
-            &self.sha256,
-        ]);
+        let arguments = [&self.part, self.path, &self.sha256];
+        let mut finish = Command::script(include_str!("finish-upload.sh"), arguments);
         finish.timeout += Duration::from_secs(self.size / SLOWEST_HASH);
         // The chunks share its id, so a failure to write one of them becomes its result.
         let ticket = session.expect(finish.timeout, finish.max_output, false);
-        let launch = SendOnDrop(self.shell, request::chain([(ticket.id, &finish)]));
+        let launch = SendOnDrop(self.shell, session.prepare([(ticket.id, &finish)]));
         // Dropped before `launch`: an upload that is given up is skipped, which frees its id.
         let ticket = ticket;
         let mut link = self.shell.0.link.lock().await;
+        // Only now, so that the uploads that wait hold no file open.
+        let file = tokio::fs::File::open(self.source).await;
+        let file = file.map_err(|error| self.unreadable(&error))?;
+        let file = Arc::new(file.into_std().await);
         if offset == 0 {
             session.send(&format!("true >{}", request::quote(&self.part)));
         }
-        self.send_chunks(&ticket, &mut link, offset).await?;
+        self.send_chunks(&ticket, &file, &mut link, offset).await?;
         drop((launch, link));
         ticket.output().await
     }
@@ -163,6 +154,7 @@ impl Upload<'_> {
     async fn send_chunks(
         &self,
         ticket: &Ticket,
+        file: &Arc<File>,
         link: &mut Link,
         mut offset: u64,
     ) -> Result<(), Error> {
@@ -170,14 +162,13 @@ impl Upload<'_> {
         let mut compression = Speed::default();
         let mut plain_until = 0;
         while offset < self.size && !ticket.is_unwritten() {
-            let gzip = self.compress == Compress::Auto
-                && has_gzip.load(Ordering::Relaxed)
+            let gzip = has_gzip.load(Ordering::Relaxed)
                 && offset >= plain_until
                 && link.is_slower_than(&compression);
             let most = if gzip { GZIP_CHUNK } else { link.chunk_size() };
             let length = (self.size - offset).min(most as u64) as usize;
             let extent = Extent {
-                file: self.file.clone(),
+                file: file.clone(),
                 offset,
                 length,
             };

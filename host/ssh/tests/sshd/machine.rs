@@ -3,9 +3,7 @@
 use std::{cell::Cell, fs, path::PathBuf, sync::Mutex, time::Duration};
 
 use keyway_lab::{Host, Lab};
-use keyway_ssh::{
-    Command, Compress, Connector, Error, HostKeys, KeyRecorder, Login, Shell, Target,
-};
+use keyway_ssh::{Command, Connector, Error, HostKeys, KeyRecorder, Login, Part, Shell, Target};
 
 /// The password of the user `ops`.
 pub const PASSWORD: &str = r#" it's "$HOME" \n `pässwörd` %s! "#;
@@ -127,7 +125,7 @@ impl Machine {
         };
         let (output, uploaded) = tokio::join!(
             shell.run(command),
-            shell.upload(&file, "/root/file", &sha256, Compress::Auto)
+            shell.upload(&file, "/root/file", &sha256, Part::Replace)
         );
         let output = output.unwrap();
         uploaded.unwrap();

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use keyway_lab::Bandwidth;
-use keyway_ssh::{Command, Compress, Target};
+use keyway_ssh::{Command, Part, Target};
 
 use crate::machine::*;
 
@@ -65,7 +65,7 @@ async fn a_large_upload_needs_no_sftp_and_lets_commands_pass() {
     let (file, sha256) = machine.file(100_000_000);
     let watch = "until [ -s /root/big.part ]; do sleep .01; done";
     let (uploaded, size) = tokio::join!(
-        shell.upload(&file, "/root/big", &sha256, Compress::Never),
+        shell.upload(&file, "/root/big", &sha256, Part::Resume),
         async {
             shell.run(Command::new(["sh", "-c", watch])).await.unwrap();
             shell
@@ -106,7 +106,7 @@ async fn a_slow_link_gets_gzip_if_the_machine_has_it() {
     let sent = async |size| {
         let (shell, (file, sha256)) = (connect(&target).await.unwrap(), machine.file(size));
         shell
-            .upload(&file, "/root/file", &sha256, Compress::Auto)
+            .upload(&file, "/root/file", &sha256, Part::Replace)
             .await
             .unwrap();
         shell.stats().bytes_sent
@@ -143,7 +143,7 @@ async fn after_a_cut_the_jobs_are_dead_the_lock_is_free_and_the_upload_resumes()
         assert!(!second.lock(LOCK, Duration::ZERO).await.unwrap());
         let (ran, uploaded, ()) = tokio::join!(
             first.run(Command::new(["sleep", "1234"])),
-            first.upload(&file, "/root/file", &sha256, Compress::Never),
+            first.upload(&file, "/root/file", &sha256, Part::Resume),
             async {
                 until(&machine, "test $(stat -c %s /root/file.part) -gt 1000000").await;
                 relay.cut();
@@ -154,7 +154,7 @@ async fn after_a_cut_the_jobs_are_dead_the_lock_is_free_and_the_upload_resumes()
         );
         assert!(second.lock(LOCK, Duration::from_secs(10)).await.unwrap());
         second
-            .upload(&file, "/root/file", &sha256, Compress::Never)
+            .upload(&file, "/root/file", &sha256, Part::Resume)
             .await
             .unwrap();
         assert!(second.stats().bytes_sent < 7_100_000);
@@ -202,7 +202,7 @@ async fn a_full_disk_fails_the_upload_and_a_flood_does_not_fill_run() {
     let shell = connect(&machine.root()).await.unwrap();
     let (file, sha256) = machine.file(3_000_000);
     let error = shell
-        .upload(&file, "/mnt/file", &sha256, Compress::Never)
+        .upload(&file, "/mnt/file", &sha256, Part::Resume)
         .await
         .unwrap_err();
     assert!(error.to_string().contains("No space left"), "{error}");

@@ -24,6 +24,7 @@ impl Model {
             unit: UnitState {
                 enabled: Some(false),
                 active: false,
+                unknown: false,
             },
             ..Self::default()
         }
@@ -136,6 +137,7 @@ fn a_unit_that_ran_before_us_is_restarted_for_our_configuration_alone() {
     machine.unit = UnitState {
         enabled: Some(true),
         active: true,
+        unknown: false,
     };
     assert!(machine.apply(vec![unit()]).is_empty());
     assert!(
@@ -149,6 +151,17 @@ fn a_unit_that_ran_before_us_is_restarted_for_our_configuration_alone() {
         active: true,
         disturbed: true
     }));
+}
+
+#[test]
+fn only_a_unit_that_is_new_to_systemd_starts_before_a_reload() {
+    for (unknown, reload) in [(true, Reload::PutOff), (false, Reload::Done)] {
+        let mut machine = Model::new();
+        machine.unit.unknown = unknown;
+        let actions = machine.plan(vec![write(FILES[2], "1"), unit()]);
+        let reloads: Vec<_> = actions.iter().map(|action| action.reload).collect();
+        assert_eq!(reloads, [None, Some(reload), None]);
+    }
 }
 
 #[test]

@@ -6,8 +6,7 @@ use crate::Error;
 
 #[tokio::test]
 async fn any_text_arrives_unchanged_as_argument_variable_and_input() {
-    let text = "([ -/:-@\\[-`{-~\\x01\\x7f\n\r\t\u{80}-\u{8f}]|\\$nl|\\$\\(id\\)|[^\\x00]){0,30}";
-    let cases = vec((vec(text, 1..4), text, vec(any::<u8>(), 0..300)), 60);
+    let cases = vec((vec(TEXT, 1..4), TEXT, vec(any::<u8>(), 0..300)), 60);
     let cases = cases
         .new_tree(&mut TestRunner::new(crate::seeded(1)))
         .unwrap()
@@ -49,7 +48,7 @@ async fn a_command_gets_a_fixed_environment_and_none_of_our_descriptors() {
 #[tokio::test]
 async fn only_external_programs_run() {
     on_each_shell(async |_, shell| {
-        for name in ["exit", "eval", "kill_jobs", "A=b", "--help"] {
+        for name in ["exit", "eval", "kill_jobs", "A=b", "--help", "no-such"] {
             let output = shell.run(Command::new([name, "true"])).await.unwrap();
             assert_eq!(output.status, 127, "{name}");
         }

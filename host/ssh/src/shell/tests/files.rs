@@ -3,7 +3,7 @@ use std::{io::Read, os::unix::fs::PermissionsExt, path::Path};
 use flate2::{Compression, read::GzEncoder};
 
 use super::*;
-use crate::{Compress, Error, shell::writer::Outgoing};
+use crate::{Error, Part, shell::writer::Outgoing};
 
 const SIZE: usize = 3_000_000;
 
@@ -21,7 +21,7 @@ async fn upload(machine: &Machine, shell: &Shell, name: &str, sha256: &str) -> R
             Path::new(&machine.path("source")),
             &machine.path(name),
             sha256,
-            Compress::Never,
+            Part::Resume,
         )
         .await
 }

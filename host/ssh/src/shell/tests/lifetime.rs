@@ -102,7 +102,10 @@ async fn a_shell_that_hears_nothing_in_mid_upload_gives_up_its_jobs_and_its_lock
                 .program(&machine.path("run"), Duration::from_secs(2))
                 .into_bytes(),
             nonce.line(&request::lock(1, &lock, Duration::ZERO)),
-            nonce.line(&request::chain([(2, &machine.script(STUBBORN))])),
+            nonce.line(&request::chain(&[request::program(
+                2,
+                &machine.script(STUBBORN),
+            )])),
             nonce
                 .around_payload(3, &machine.path("part"), 1000, false)
                 .concat(),

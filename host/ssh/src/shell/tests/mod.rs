@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod lifetime;
+mod scripts;
 
 use std::{fs, os::unix::process::CommandExt, path::PathBuf, process::Stdio, time::Duration};
 
@@ -85,6 +86,10 @@ impl Machine {
         !pid.is_empty() && stat.is_ok_and(|stat| !stat.contains(") Z "))
     }
 }
+
+/// Text that is rich in what a shell would take for syntax.
+const TEXT: &str =
+    "([ -/:-@\\[-`{-~\\x01\\x7f\n\r\t\u{80}-\u{8f}]|\\$nl|\\$\\(id\\)|[^\\x00]){0,30}";
 
 /// Runs until it is killed, with a child that ignores SIGTERM and writes its id to `pid`.
 const STUBBORN: &str = "sh -c 'trap \"\" TERM; echo $$ >pid; exec sleep 300' & wait";
