@@ -7,10 +7,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::names::CONTROL_PLANE_LABEL;
-use crate::{Endpoint, FailureDomain};
+use crate::{Endpoint, FailureDomain, meta};
 
 /// Cluster API's own group.
 pub const GROUP: &str = "cluster.x-k8s.io";
+/// The version in which its kinds are read.
+pub const VERSION: &str = "v1beta2";
 
 /// A Cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -102,10 +104,7 @@ pub struct Machine {
 impl Machine {
     /// Whether it belongs to a control plane.
     pub fn is_control_plane(&self) -> bool {
-        self.metadata
-            .labels
-            .as_ref()
-            .is_some_and(|labels| labels.contains_key(CONTROL_PLANE_LABEL))
+        meta::label(self, CONTROL_PLANE_LABEL).is_some()
     }
 }
 
@@ -177,7 +176,7 @@ macro_rules! resource {
             }
 
             fn version((): &()) -> Cow<'_, str> {
-                "v1beta2".into()
+                VERSION.into()
             }
 
             fn plural((): &()) -> Cow<'_, str> {

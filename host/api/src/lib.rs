@@ -1,4 +1,5 @@
-//! Keyway's Kubernetes kinds, and the little that it reads of Cluster API's.
+//! Keyway's Kubernetes kinds, the little that it reads of Cluster API's, and what its controllers
+//! ask of any object.
 //!
 //! As in Kubernetes' own types, an empty string, a zero or an empty list means "not set".
 
@@ -10,6 +11,7 @@
 mod auth;
 pub mod capi;
 mod cluster;
+pub mod conditions;
 mod downloads;
 mod host;
 mod installed;
@@ -17,6 +19,7 @@ mod instance;
 mod kind;
 mod machine;
 pub mod manifests;
+pub mod meta;
 pub mod names;
 mod plugin;
 mod registry;
@@ -42,7 +45,7 @@ pub use machine::{
 };
 pub use plugin::{Grants, OciSource, PluginEntry, PluginStatus, Step};
 pub use registry::{Registry, RegistryAuth};
-pub use shared::{Initialization, Sensitive, TemplateMetadata};
+pub use shared::{Initialization, Sensitive, TemplateMetadata, free_form, is_unset};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -25,6 +25,8 @@ pub const PLUGIN_LABEL: &str = "keyway.cluster.x-k8s.io/plugin";
 
 /// Annotation: the object is left alone for now.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+/// Annotation: `clusterctl move` deletes the object because it now lives elsewhere.
+pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// Annotation: something else reconciles this KKCluster.
 pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
 

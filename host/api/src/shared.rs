@@ -78,7 +78,8 @@ pub struct TemplateMetadata {
     pub annotations: BTreeMap<String, String>,
 }
 
-pub(crate) fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+/// Whether a field has its empty value, and so is left out of an object.
+pub fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -87,6 +88,6 @@ pub(crate) fn or_default<'a>(value: &'a str, default: &'a str) -> &'a str {
 }
 
 /// The schema of an object whose fields the API server keeps without knowing them.
-pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
+pub fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }

@@ -1,17 +1,18 @@
 //! What the providers need of Cluster API beyond the shared views: a Machine in more detail.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use keyway_api::capi::{self, Cluster, Reference};
-use keyway_api::names::PAUSED_ANNOTATION;
-use kube::{Resource, ResourceExt};
+use keyway_api::meta;
+use keyway_api::names::DELETE_FOR_MOVE;
+use kube::Resource;
 use serde::Deserialize;
 
 use crate::api::{Deletion, ReadinessGate, Taint};
 
 /// On a server's Node: its Machine, which Cluster API finds only once there is a provider ID.
 pub(crate) const MACHINE_LABEL: &str = "keyway.cluster.x-k8s.io/machine";
-/// On an object that `clusterctl move` deletes because it now lives elsewhere.
-const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+/// The most that a label's value may hold.
+pub(crate) const MAX_LABEL_BYTES: usize = 63;
 
 #[derive(Resource, Clone, Debug, Default, Deserialize)]
 #[resource(inherit = capi::Machine)]
@@ -51,22 +52,9 @@ pub(crate) struct MachineStatus {
     pub node_ref: Option<Reference>,
 }
 
-/// The object's owner of one of Cluster API's own kinds.
-pub(crate) fn owner<'a>(object: &'a impl Resource, kind: &str) -> Option<&'a OwnerReference> {
-    object.owner_references().iter().find(|owner| {
-        owner.kind == kind && owner.api_version.split('/').next() == Some(capi::GROUP)
-    })
-}
-
+/// An object that `clusterctl move` is deleting lives on elsewhere, so it is left alone too.
 pub(crate) fn is_paused(object: &impl Resource, cluster: Option<&Cluster>) -> bool {
-    let annotations = object.annotations();
-    annotations.contains_key(PAUSED_ANNOTATION)
-        || annotations.contains_key(DELETE_FOR_MOVE)
-        || cluster.is_some_and(|cluster| cluster.spec.paused)
-}
-
-pub(crate) fn is_deleting(object: &impl Resource) -> bool {
-    object.meta().deletion_timestamp.is_some()
+    meta::is_paused(object, cluster) || meta::annotation(object, DELETE_FOR_MOVE).is_some()
 }
 
 /// The URL of the cluster's API, once its infrastructure has one.

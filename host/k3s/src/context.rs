@@ -4,7 +4,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use keyway_api::Kind;
+use keyway_api::Kind;
+use keyway_api::meta::is_object_name;
 use keyway_api::names::WATCH_FILTER_LABEL;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::controller::{self, Action};
@@ -128,6 +129,17 @@ impl Context {
             tracing::warn!(%kind, namespace, name, %error, "cannot record an Event");
         }
     }
+}
+
+/// Reads an object whose name a user gave.
+pub(crate) async fn find<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+) -> Result<Option<K>> {
+    if !is_object_name(name) {
+        return Ok(None);
+    }
+    Ok(api.get_opt(name).await?)
 }
 
 /// [`Context::patch`] for a kind that may be known only at run time.

@@ -10,7 +10,7 @@ use kube::{Api, Resource, ResourceExt};
 
 use crate::api::Source;
 use crate::condition::Why;
-use crate::context::{Context, Result};
+use crate::context::{Context, Result, find};
 use crate::pki::Identity;
 
 /// The type of the Secrets that Cluster API's providers make. Those of other types are users'.
@@ -168,7 +168,7 @@ impl Secrets {
     /// The entry that a spec points at.
     pub async fn read(&self, Source { secret: place }: &Source) -> Result<Vec<u8>> {
         let missing = format!("the Secret {} is missing: create it", place.name);
-        let secret = self.api.get_opt(&place.name).await?;
+        let secret = find(&self.api, &place.name).await?;
         let secret = secret.ok_or(Why::new("SecretMissing", missing))?;
         Ok(required(&secret, &place.key)?.into())
     }

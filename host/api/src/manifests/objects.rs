@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::admission::Admission;
 use super::yaml::Located;
 use super::{MAX_PROBLEMS, Problem, nearest};
+use crate::meta::is_object_name;
 use crate::{KKCluster, KKHost, KKMachineTemplate, capi};
 
 const OUR_KINDS: [&str; 6] = [
@@ -147,10 +148,9 @@ impl Objects {
             },
         };
         // As on creation: the status in a file is not the author's to set.
-        document
-            .value
-            .as_object_mut()
-            .map(|fields| fields.remove("status"));
+        if let Some(fields) = document.value.as_object_mut() {
+            fields.remove("status");
+        }
         let mut findings = admission.admit(&mut document.value);
         if findings.is_empty() {
             return self.decode(file, document, list);
@@ -201,16 +201,6 @@ fn is_misspelt(kind: &str) -> bool {
         .get(..2)
         .is_some_and(|start| start.eq_ignore_ascii_case("kk"));
     is_ours && kind.len() < 64 && !OUR_KINDS.contains(&kind)
-}
-
-fn is_object_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        let allowed = label
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        allowed && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 fn drop_nulls(value: &mut Value) {

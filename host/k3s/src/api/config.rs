@@ -1,8 +1,8 @@
 //! K3sConfig and its template: the bootstrap data of one machine.
 
-use keyway_api::{Sensitive, TemplateMetadata};
+use keyway_api::{Sensitive, TemplateMetadata, free_form};
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -82,10 +82,6 @@ impl K3sConfigSpec {
     pub fn datastore(&self) -> Datastore {
         self.server_configuration.database.datastore()
     }
-}
-
-fn free_form(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
 /// How to join a cluster.

@@ -12,6 +12,7 @@ mod settings;
 mod status;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use keyway_api::is_unset;
 use kube::CustomResourceExt;
 
 pub(crate) use self::config::*;
@@ -48,10 +49,6 @@ pub(crate) fn release(text: &str) -> Option<String> {
         ""
     };
     Some(format!("v{version}{build}"))
-}
-
-fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 #[cfg(test)]

@@ -5,15 +5,18 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use keyway_api::capi::{self, Cluster};
+use keyway_api::conditions::{self, PAUSED, set_paused};
+use keyway_api::meta::{is_deleting, owner};
 use keyway_api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
-use kube::runtime::watcher;
+use kube::runtime::{PredicateConfig, WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
@@ -21,13 +24,14 @@ pub(crate) use self::cloud_config::check;
 use self::cloud_config::{Material, WrittenFile};
 use self::settings::{Node, Role};
 use crate::api::{K3sConfig, K3sConfigSpec, release};
-use crate::capi::{Machine, endpoint, is_deleting, is_paused, owner};
-use crate::condition::{self, Conditions, PAUSED, Why};
+use crate::capi::{Machine, endpoint, is_paused};
+use crate::condition::{Conditions, Why};
 use crate::context::{Context, Error, Result, SOON, Scope, log, retry};
 use crate::founding::{Record, Turn};
 use crate::secrets::{CLIENT_CA, SERVER_CA, Secrets, VALUE, is_managed, put, text};
 
 const READY: &str = "Ready";
+const POOL: &str = "MachinePool";
 
 /// The Machine or MachinePool that a K3sConfig is for.
 struct Consumer {
@@ -48,8 +52,11 @@ pub async fn run(client: Client, scope: Scope) {
             .map(|config| ObjectRef::from_obj(&**config))
             .collect()
     };
+    let clusters = watcher(scope.api(&client), watcher::Config::default())
+        .touched_objects()
+        .predicate_filter(milestones, PredicateConfig::default());
     controller
-        .watches(scope.api(&client), watcher::Config::default(), concerned)
+        .watches_stream(clusters, concerned)
         .run(
             reconcile,
             retry,
@@ -59,11 +66,22 @@ pub async fn run(client: Client, scope: Scope) {
         .await;
 }
 
+/// A hash of all that K3sConfigs wait for from their Cluster. The rest of its status changes with
+/// each Machine, and would wake each waiting K3sConfig as often.
+fn milestones(cluster: &Cluster) -> Option<u64> {
+    let reached = &cluster.status.initialization;
+    Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((
+        cluster.metadata.generation,
+        reached.infrastructure_provisioned,
+        reached.control_plane_initialized,
+    )))
+}
+
 /// Once a K3sConfig has its data, only a pause is news to it.
 fn concerns(cluster: &Cluster, config: &K3sConfig) -> bool {
     let is_settled = config.status.as_ref().is_some_and(|status| {
-        condition::is(&status.conditions, READY, true)
-            && condition::is(&status.conditions, PAUSED, is_paused(config, Some(cluster)))
+        conditions::is(&status.conditions, READY, true)
+            && conditions::is(&status.conditions, PAUSED, is_paused(config, Some(cluster)))
     });
     !is_settled
         && config.namespace() == cluster.namespace()
@@ -84,11 +102,11 @@ async fn reconcile(config: Arc<K3sConfig>, cx: Arc<Context>) -> Result<Action> {
         return Ok(Action::await_change());
     };
     let mut status = config.status.clone().unwrap_or_default();
-    let mut conditions = Conditions(&mut status.conditions, config.metadata.generation);
     let mut next = Ok(Action::await_change());
     let paused = is_paused(config, Some(&cluster));
-    conditions.flag(PAUSED, paused, "NotPaused");
+    set_paused(&mut status.conditions, paused, config.metadata.generation);
     if !paused {
+        let mut conditions = Conditions(&mut status.conditions, config.metadata.generation);
         status.observed_generation = config.metadata.generation.unwrap_or_default();
         match provide(&cx, config, &consumer, &cluster).await {
             Ok(()) => {
@@ -115,24 +133,24 @@ async fn reconcile(config: Arc<K3sConfig>, cx: Arc<Context>) -> Result<Action> {
 
 async fn consumer(cx: &Context, config: &K3sConfig) -> Result<Option<Consumer>> {
     if let Some(owner) = owner(config, "Machine") {
-        let machine = cx.beside::<Machine>(config).get_opt(&owner.name).await?;
+        let machine = cx.beside::<Machine>(config).get_opt(owner).await?;
         return Ok(machine.map(|machine| Consumer {
-            name: owner.name.clone(),
+            name: owner.into(),
             is_server: machine.labels().contains_key(CONTROL_PLANE_LABEL),
             cluster: machine.spec.cluster_name,
             version: machine.spec.version,
         }));
     }
-    let Some(owner) = owner(config, "MachinePool") else {
+    let Some(owner) = owner(config, POOL) else {
         return Ok(None);
     };
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(capi::GROUP, "v1beta2", &owner.kind));
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(capi::GROUP, capi::VERSION, POOL));
     let namespace = config.namespace().unwrap_or_default();
     let pools = Api::<DynamicObject>::namespaced_with(cx.client.clone(), &namespace, &kind);
-    Ok(pools.get_opt(&owner.name).await?.map(|pool| {
+    Ok(pools.get_opt(owner).await?.map(|pool| {
         let field = |path| pool.data.pointer(path).and_then(|value| value.as_str());
         Consumer {
-            name: owner.name.clone(),
+            name: owner.into(),
             cluster: field("/spec/clusterName").unwrap_or_default().into(),
             version: field("/spec/template/spec/version")
                 .unwrap_or_default()

@@ -4,14 +4,13 @@ use keyway_api::capi::Cluster;
 use serde_json::{Map, Value, json};
 
 use crate::api::{AgentConfiguration, Datastore, K3sConfigSpec, ServerConfiguration};
-use crate::capi::MACHINE_LABEL;
+use crate::capi::{MACHINE_LABEL, MAX_LABEL_BYTES};
 use crate::condition::Why;
 use crate::pki;
 use crate::secrets::Tokens;
 
 /// Keeps pods off an agent until Cluster API has given its Node the Machine's labels.
 const UNINITIALISED: &str = "node.cluster.x-k8s.io/uninitialized:NoSchedule";
-const MAX_LABEL_BYTES: usize = 63;
 /// Keys, with their short forms, that would take a server out of the providers' hands.
 const RESERVED: [&str; 16] = [
     "agent-token",

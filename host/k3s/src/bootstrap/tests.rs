@@ -10,6 +10,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, from_value, json};
 
 use super::cloud_config::{Material, WrittenFile, check, render};
+use super::milestones;
 use super::settings::{Node, Role};
 use crate::api::K3sConfigSpec;
 use crate::pki::Identity;
@@ -249,6 +250,21 @@ fn the_sentinel_is_written_only_if_the_download_and_the_installer_work() {
             dir.path().join("bootstrap-success.complete").exists(),
             succeeds
         );
+    }
+}
+
+#[test]
+fn a_cluster_wakes_its_configs_at_a_milestone_and_not_for_each_machine() {
+    let of = |cluster| milestones(&from_value(cluster).unwrap());
+    let counted =
+        json!({"metadata": {"resourceVersion": "2"}, "status": {"workers": {"replicas": 9}}});
+    assert_eq!(of(counted), of(json!({})));
+    for news in [
+        json!({"metadata": {"generation": 2}}),
+        json!({"status": {"initialization": {"infrastructureProvisioned": true}}}),
+        json!({"status": {"initialization": {"controlPlaneInitialized": true}}}),
+    ] {
+        assert_ne!(of(news), of(json!({})));
     }
 }
 

@@ -2,12 +2,13 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use keyway_api::capi::Reference;
+use keyway_api::meta::{annotation, is_object_name};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::condition::Why;
-use crate::context::{Context, Result};
+use crate::context::{Context, Result, find};
 
 const CLONED_FROM_NAME: &str = "cluster.x-k8s.io/cloned-from-name";
 const CLONED_FROM_KIND: &str = "cluster.x-k8s.io/cloned-from-groupkind";
@@ -24,9 +25,11 @@ pub(super) struct Foreign {
 async fn resolve(cx: &Context, group: &str, kind: &str) -> Result<ApiResource> {
     let at = |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     let name = format!("{}.{group}", at("").plural);
-    let crd = Api::<CustomResourceDefinition>::all(cx.client.clone())
-        .get_metadata_opt(&name)
-        .await?;
+    let crds = Api::<CustomResourceDefinition>::all(cx.client.clone());
+    let crd = match is_object_name(&name) {
+        true => crds.get_metadata_opt(&name).await?,
+        false => None,
+    };
     let versions = crd
         .as_ref()
         .and_then(|crd| CONTRACTS.iter().find_map(|label| crd.labels().get(*label)));
@@ -45,17 +48,14 @@ impl Foreign {
     pub async fn get(cx: &Context, namespace: &str, reference: &Reference) -> Result<Option<Self>> {
         let resource = resolve(cx, &reference.api_group, &reference.kind).await?;
         let api = Api::namespaced_with(cx.client.clone(), namespace, &resource);
-        let object = api.get_opt(&reference.name).await?;
+        let object = find(&api, &reference.name).await?;
         Ok(object.map(|object| Self { api, object }))
     }
 
     /// Whether it was made from another template than `template`.
     pub fn differs_from(&self, template: &Reference) -> bool {
         let differs = |(name, wanted): &(String, String)| {
-            self.object
-                .annotations()
-                .get(name)
-                .is_some_and(|value| value != wanted)
+            annotation(&self.object, name).is_some_and(|value| value != wanted)
         };
         origin(template).iter().any(differs)
     }

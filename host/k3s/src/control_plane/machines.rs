@@ -1,19 +1,19 @@
 //! A control plane's Machines: read, kept in step, made and let go.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use keyway_api::capi;
+use keyway_api::meta::is_deleting;
 use keyway_api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use keyway_api::{capi, conditions};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Pass;
 use super::facts::{Server, Stage};
 use super::infrastructure::{Foreign, instance_kind};
 use super::metadata::{changes, handed_down, shortened};
 use crate::api::{Datastore, K3sConfig, ReadinessGate, parse_version, release};
-use crate::capi::{Machine, is_deleting};
-use crate::condition;
+use crate::capi::Machine;
 use crate::context::{Result, patch_with};
 
 /// On a Machine: whether it is a healthy member of etcd.
@@ -254,7 +254,7 @@ async fn hand_down<K>(api: &Api<K>, object: &K, wanted: &ObjectMeta) -> Result<(
 where
     K: Resource + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
 {
-    let metadata: Map<_, _> = changes(object.meta(), wanted);
+    let metadata = changes(object.meta(), wanted);
     if !metadata.is_empty() {
         patch_with(api, object.meta(), json!({"metadata": metadata})).await?;
     }
@@ -271,7 +271,7 @@ fn created(machine: &Machine) -> Timestamp {
 /// What a Machine means for the next step.
 pub(super) fn server(machine: &Machine, outdated: bool) -> Server {
     let (annotations, conditions) = (machine.annotations(), &machine.status.conditions);
-    let is_at_hooks = condition::find(conditions, "Deleting")
+    let is_at_hooks = conditions::find(conditions, "Deleting")
         .is_some_and(|it| it.reason == "WaitingForPreTerminateHook");
     // Others' hooks go first, since they may need the server.
     let is_last_hook = annotations
@@ -287,8 +287,8 @@ pub(super) fn server(machine: &Machine, outdated: bool) -> Server {
             (true, true) => Stage::Draining,
         },
         outdated,
-        condemned: condition::is(conditions, "HealthCheckSucceeded", false)
-            && condition::is(conditions, REMEDIATED, false),
+        condemned: conditions::is(conditions, "HealthCheckSucceeded", false)
+            && conditions::is(conditions, REMEDIATED, false),
         marked: annotations.contains_key(DELETE_FIRST),
         registered: machine.status.node_ref.is_some(),
         may_be_joining: machine.status.node_ref.is_none()

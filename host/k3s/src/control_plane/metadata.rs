@@ -9,12 +9,12 @@ use kube::api::ObjectMeta;
 use serde_json::{Map, Value, json};
 
 use crate::api::K3sControlPlane;
+use crate::capi::MAX_LABEL_BYTES;
 
 /// With it, Cluster API leaves a Machine that has lost its owner for us to adopt.
 const NAME_LABEL: &str = "cluster.x-k8s.io/control-plane-name";
 /// The names of the labels and annotations that were handed down, so that they can be taken back.
 const HANDED_DOWN: &str = "keyway.cluster.x-k8s.io/handed-down";
-const MAX_LABEL_BYTES: usize = 63;
 
 /// What the Machines, their K3sConfigs and their infrastructure should have.
 pub(super) fn handed_down(plane: &K3sControlPlane, cluster: &str) -> ObjectMeta {

@@ -21,6 +21,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use keyway_api::capi::Cluster;
+use keyway_api::conditions::set_paused;
+use keyway_api::meta::{self, is_deleting, owner};
 use keyway_api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
 use kube::api::ListParams;
 use kube::runtime::controller::Action;
@@ -32,8 +34,8 @@ use serde_json::json;
 use self::advance::Progress;
 use self::status::{AVAILABLE, DELETING, SETTLED};
 use crate::api::{Datastore, K3sControlPlane, K3sControlPlaneStatus};
-use crate::capi::{Machine, is_deleting, is_paused, owner};
-use crate::condition::{Conditions, PAUSED, Why};
+use crate::capi::{Machine, is_paused};
+use crate::condition::{Conditions, Why};
 use crate::context::{Context, Error, Result, SOON, Scope, log, retry};
 
 const FINALIZER: &str = "k3s.controlplane.cluster.x-k8s.io";
@@ -80,7 +82,7 @@ async fn reconcile(cached: Arc<K3sControlPlane>, cx: Arc<Context>) -> Result<Act
         return Ok(Action::await_change());
     };
     let cluster = match owner(&plane, "Cluster") {
-        Some(owner) => cx.beside::<Cluster>(&plane).get_opt(&owner.name).await?,
+        Some(owner) => cx.beside::<Cluster>(&plane).get_opt(owner).await?,
         None => None,
     };
     let paused = is_paused(&plane, cluster.as_ref());
@@ -91,7 +93,7 @@ async fn reconcile(cached: Arc<K3sControlPlane>, cx: Arc<Context>) -> Result<Act
         }
         return Ok(Action::await_change());
     };
-    if !paused && !is_deleting(&plane) {
+    if !paused {
         set_finalizer(&cx, &mut plane, true).await?;
     }
 
@@ -101,7 +103,7 @@ async fn reconcile(cached: Arc<K3sControlPlane>, cx: Arc<Context>) -> Result<Act
         cluster: &cluster,
     };
     let mut report = plane.status.clone().unwrap_or_default();
-    Conditions(&mut report.conditions, plane.metadata.generation).flag(PAUSED, paused, "NotPaused");
+    set_paused(&mut report.conditions, paused, plane.metadata.generation);
     let next = if paused {
         Ok(Some(Action::await_change()))
     } else {
@@ -116,16 +118,11 @@ async fn reconcile(cached: Arc<K3sControlPlane>, cx: Arc<Context>) -> Result<Act
 }
 
 async fn set_finalizer(cx: &Context, plane: &mut K3sControlPlane, wanted: bool) -> Result<()> {
-    let (ours, mut finalizers): (Vec<_>, Vec<_>) = plane
-        .finalizers()
-        .iter()
-        .cloned()
-        .partition(|name| name == FINALIZER);
-    if ours.is_empty() == wanted {
-        finalizers.extend(wanted.then(|| FINALIZER.into()));
-        *plane = cx
-            .patch(plane, json!({"metadata": {"finalizers": finalizers}}))
-            .await?;
+    let mut changed = plane.clone();
+    meta::set_finalizer(&mut changed, FINALIZER, wanted);
+    if changed.finalizers() != plane.finalizers() {
+        let patch = json!({"metadata": {"finalizers": changed.finalizers()}});
+        *plane = cx.patch(plane, patch).await?;
     }
     Ok(())
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use keyway_api::conditions;
 
 use super::decide::Wait;
 use super::facts::{Facts, Member, Server, Stage};
 use super::machines::{MEMBER_HEALTHY, REMEDIATED};
 use crate::api::{Datastore, K3sControlPlaneStatus, VersionCount, parse_version};
 use crate::capi::Machine;
-use crate::condition::{self, Conditions, Why};
+use crate::condition::{Conditions, Why};
 
 /// True when nothing is left to do. Else it tells what is being done, or waited for.
 pub(super) const SETTLED: &str = "Settled";
@@ -60,7 +61,7 @@ pub(super) fn of_machine(
     facts: &Facts,
 ) -> Vec<Condition> {
     let mut all = machine.status.conditions.clone();
-    if server.stage == Stage::Running && condition::is(&all, "HealthCheckSucceeded", true) {
+    if server.stage == Stage::Running && conditions::is(&all, "HealthCheckSucceeded", true) {
         all.retain(|condition| condition.type_ != REMEDIATED);
     }
     let mut conditions = Conditions(&mut all, machine.metadata.generation);
@@ -97,7 +98,7 @@ pub(super) fn count(status: &mut K3sControlPlaneStatus, machines: &[Machine]) {
     let with = |type_| {
         machines
             .iter()
-            .filter(|machine| condition::is(&machine.status.conditions, type_, true))
+            .filter(|machine| conditions::is(&machine.status.conditions, type_, true))
             .count() as i32
     };
     status.replicas = machines.len() as i32;

@@ -1,16 +1,16 @@
 //! The workload cluster: what its Nodes say of the servers, and the one thing that we ask of it.
 
-use std::future::Future;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
+use keyway_api::meta::{self, is_deleting};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::facts::{Member, Node};
 use crate::api::Datastore;
-use crate::capi::{MACHINE_LABEL, Machine, is_deleting};
+use crate::capi::{MACHINE_LABEL, Machine};
 use crate::condition::Why;
 
 /// No kubelet may give itself this label, so an agent cannot pose as a server.
@@ -72,7 +72,7 @@ fn read(node: &core::Node, machines: &[Machine], datastore: Datastore) -> Node {
             .find(|condition| condition.type_ == type_)?;
         Some(found.status.as_str())
     };
-    let annotation = |name: &str| node.annotations().get(name).map(String::as_str);
+    let annotation = |name| meta::annotation(node, name);
     let member = match (datastore, annotation(MEMBER_NAME), annotation(REMOVED_NAME)) {
         (Datastore::External, ..) => Member::Out,
         (Datastore::Sqlite, ..) => Member::In,
