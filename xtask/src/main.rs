@@ -1,6 +1,8 @@
 //! Developer commands, run as `cargo xtask`.
 
+mod chart;
 mod dist;
+mod generated;
 mod plugins;
 mod templates;
 mod testing;
@@ -38,7 +40,7 @@ enum Task {
     Plugins(plugins::Options),
     /// Build a release: the providers for clusterctl, the program's archive and its image.
     Dist(dist::Options),
-    /// Write the CRDs, the cluster templates and the reference pages from their sources.
+    /// Write the CRDs, the cluster templates, the chart and the reference pages from their sources.
     Generate {
         /// Write nothing, and fail if a file is out of date.
         #[arg(long)]
@@ -73,6 +75,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Dist(options) => dist::run(&options),
         Task::Generate { check } => {
             templates::generate(check)?;
+            chart::generate(check)?;
             run(program("keyway", Profile::Dev)?
                 .arg("generate")
                 .arg(root())
