@@ -146,7 +146,7 @@ impl Bootstrap<'_> {
         let files = [
             ("runner", script::RUNNER.into()),
             ("files", seals.into()),
-            ("script", program.script.clone()),
+            ("script", program.script.clone().into()),
         ];
         let files = files.map(|(name, content)| (format!("{FOLDER}/{name}"), content));
         let store = script::store(files.into(), ledger::append([&Entry::Bootstrap]));

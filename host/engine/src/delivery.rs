@@ -1,7 +1,7 @@
 //! Brings artifacts to the machine's cache while the steps before them run.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -16,7 +16,7 @@ use crate::resolve::Work;
 use crate::run::Run;
 use crate::script::{self, CACHE};
 use crate::site_mirror::Parcel;
-use crate::{Event, Fault};
+use crate::{Event, Fault, lock};
 
 /// Enough that a long link stays busy with small files while the machine hashes large ones.
 const UPLOADS_AT_ONCE: usize = 8;
@@ -108,7 +108,7 @@ impl Delivery {
 
     /// Resolves once the file is at [`cached_path`].
     pub fn deliver(&self, blob: &Blob) -> Task<()> {
-        let mut uploads = self.uploads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut uploads = lock(&self.uploads);
         let start = || task(self.link.clone().send(blob.clone()));
         uploads
             .entry(blob.sha256.clone())
@@ -132,7 +132,7 @@ impl Link {
         if let Some(url) = sources.at_site(&artifact, &arch)? {
             let parcel = Arc::new(Parcel::new(url.into(), files.clone()));
             let entry = |blob: &Blob| (blob.sha256.clone(), parcel.clone());
-            self.parcels().extend(files.iter().map(entry));
+            lock(&self.parcels).extend(files.iter().map(entry));
         }
         Ok(files)
     }
@@ -142,7 +142,7 @@ impl Link {
         let _turn = self.turns.acquire().await;
         let path = cached_path(&blob);
         if !self.is_cached(&blob, &path).await? {
-            let parcel = self.parcels().get(&blob.sha256).cloned();
+            let parcel = lock(&self.parcels).get(&blob.sha256).cloned();
             match parcel {
                 Some(parcel) => parcel.fetch(&self.shell).await?,
                 None => self.upload(&blob, &path).await?,
@@ -170,10 +170,6 @@ impl Link {
         sent.map(drop).map_err(Fault::from)
     }
 
-    fn parcels(&self) -> MutexGuard<'_, HashMap<String, Arc<Parcel>>> {
-        self.parcels.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn is_cached(&self, blob: &Blob, path: &str) -> Result<bool, Fault> {
         if !self.cached.contains(&blob.sha256) {
             return Ok(false);
@@ -190,7 +186,7 @@ impl Link {
     }
 
     fn report(&self, arrived: u64, announced: u64) {
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut progress = lock(&self.progress);
         *progress = (progress.0 + arrived, progress.1 + announced);
         self.run.front.event(Event::Uploaded {
             done: progress.0,

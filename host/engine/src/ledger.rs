@@ -167,7 +167,7 @@ impl Ledger {
             claim: claim.clone(),
         };
         Command {
-            stdin: [line(&header), appendix(&self.entries)].concat(),
+            stdin: [line(&header), appendix(&self.entries)].concat().into(),
             ..script::sh(script::OPEN_LEDGER, [STATE, CACHE, LEDGER])
         }
     }
@@ -257,7 +257,7 @@ impl Ledger {
 /// The command that adds entries on the machine.
 pub fn append<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Command {
     Command {
-        stdin: appendix(entries),
+        stdin: appendix(entries).into(),
         ..script::sh(r#"[ -s "$1" ] && input >>"$1" && exec sync "$1""#, [LEDGER])
     }
 }
@@ -294,6 +294,7 @@ mod tests {
                 token: Some("t".into()),
             })
             .stdin
+            .into()
     }
 
     fn entry() -> impl Strategy<Value = Entry> {

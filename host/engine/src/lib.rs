@@ -26,11 +26,18 @@ mod script;
 mod site_mirror;
 mod visit;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use engine::Engine;
 pub use event::{Audit, Event, Outcome, Step, Verdict};
 pub use failure::{Failure, Fault, Outlook};
 pub use front::Front;
 pub use job::{Claim, ExtraStep, Grants, Job, Lineup, Pins, PluginOptions, ResetJob, Trust};
+
+/// Locks data that is valid after every single change, so that poisoning means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -7,40 +7,39 @@ use crate::broker::Mode;
 use crate::delivery::Delivery;
 use crate::member::Installation;
 use crate::resolve::Work;
-use crate::visit::{Goal, Visit};
+use crate::visit::Visit;
 use crate::{Fault, Outlook, Step};
 
 impl<'a> Visit<'a> {
-    /// Says whether the bootstrap data has run.
-    pub(crate) async fn provision(mut self, goal: Goal) -> Result<bool, Fault> {
-        let run = self.run;
-        self.ensure_same_version()?;
-        if goal == Goal::Apply && self.progress.bootstrapped && !self.job.revisit_node {
-            return self.attach().await;
-        }
-        let work = run.step(Step::Resolve, self.resolve()).await?;
-        if goal == Goal::Check {
-            run.step(Step::Check, self.check(&work)).await?;
-            self.program_at_hand(&work).await?;
-            return Ok(self.progress.bootstrapped);
-        }
+    /// Makes a node. Says whether the bootstrap data has run.
+    pub(crate) async fn apply(mut self) -> Result<bool, Fault> {
+        let work = self.run.step(Step::Resolve, self.resolve()).await?;
         let delivery = self.start_downloads(&work);
-        run.step(Step::Check, self.check(&work)).await?;
-        let program = self.program_at_hand(&work).await?;
-        if goal == Goal::Plan {
-            self.change(Mode::Plan, &work, None, Some(&delivery))
-                .await?;
-            return self.show_bootstrap(program).await;
-        }
+        let program = self.check_all(&work).await?;
         self.record(&work).await?;
-        self.install(&work, delivery)
-            .await
-            .map_err(|fault| self.with_pins_in_mind(fault))?;
+        self.install(&work, delivery).await?;
         self.bootstrap(&work, program).await
     }
 
+    /// Shows what [`Visit::apply`] would change.
+    pub(crate) async fn plan(mut self) -> Result<bool, Fault> {
+        let work = self.run.step(Step::Resolve, self.resolve()).await?;
+        let delivery = self.start_downloads(&work);
+        let program = self.check_all(&work).await?;
+        self.change(Mode::Plan, &work, None, Some(&delivery))
+            .await?;
+        self.show_bootstrap(program).await
+    }
+
+    /// Goes as far as [`Visit::apply`] does before its first change, and downloads nothing.
+    pub(crate) async fn check_only(self) -> Result<bool, Fault> {
+        let work = self.run.step(Step::Resolve, self.resolve()).await?;
+        self.check_all(&work).await?;
+        Ok(self.progress.bootstrapped)
+    }
+
     /// Only an upgrade takes a node to another version.
-    fn ensure_same_version(&self) -> Result<(), Fault> {
+    pub(crate) fn ensure_same_version(&self) -> Result<(), Fault> {
         let record = self.machine.ledger.installations().next();
         let Some(record) = record.filter(|_| self.progress.bootstrapped && self.job.revisit_node)
         else {
@@ -79,14 +78,16 @@ impl<'a> Visit<'a> {
             delivery.send_ahead(installed).await;
             std::future::pending().await
         };
-        tokio::select! {
+        let result = tokio::select! {
             result = self.change(Mode::Apply, work, None, Some(&delivery)) => result,
             never = send_ahead => never,
-        }
+        };
+        result.map_err(|fault| self.with_pins_in_mind(fault))
     }
 
-    /// Data that need not be waited for is checked before the machine is changed.
-    async fn program_at_hand(&self, work: &Work) -> Result<Option<Program>, Fault> {
+    /// Checks the machine, and the bootstrap data too if that need not be waited for.
+    async fn check_all(&self, work: &Work) -> Result<Option<Program>, Fault> {
+        self.run.step(Step::Check, self.check(work)).await?;
         if self.progress.bootstrapped || !self.run.front.has_bootstrap_data_at_hand() {
             return Ok(None);
         }
@@ -126,7 +127,8 @@ impl<'a> Visit<'a> {
         Ok(true)
     }
 
-    async fn attach(&self) -> Result<bool, Fault> {
+    /// Waits for the verdict of bootstrap data that was started earlier.
+    pub(crate) async fn attach(&self) -> Result<bool, Fault> {
         if self.progress.adopted {
             return Ok(true);
         }

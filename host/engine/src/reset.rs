@@ -204,7 +204,8 @@ fn undo_command(stored: &StoredCommand) -> Result<Command, Fault> {
     Ok(Command {
         env: stored.env.clone(),
         stdin: hex::decode(&stored.stdin)
-            .map_err(|_| ledger::damaged("an undo command cannot be read"))?,
+            .map_err(|_| ledger::damaged("an undo command cannot be read"))?
+            .into(),
         timeout: Duration::from_secs(stored.timeout_seconds.min(LONGEST_UNDO_SECONDS)),
         ..Command::new(stored.argv.clone())
     })

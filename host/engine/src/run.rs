@@ -2,13 +2,13 @@
 
 use std::future::Future;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use keyway_ssh::{Command, Output, Shell};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Event, Failure, Fault, Front, Step};
+use crate::{Event, Failure, Fault, Front, Step, lock};
 
 pub struct Run {
     pub host: String,
@@ -48,18 +48,13 @@ impl Run {
 
     /// Makes `step` the one that a failure names.
     pub fn blame(&self, step: Step) {
-        *self.step.lock().unwrap_or_else(PoisonError::into_inner) = step;
+        *lock(&self.step) = step;
     }
 
     pub fn failure(&self, fault: Fault) -> Failure {
-        let step = self
-            .step
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
         Failure {
             host: self.host.clone(),
-            step,
+            step: lock(&self.step).clone(),
             fault,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use keyway_ssh::{Command, Output};
 
 use crate::Fault;
@@ -65,10 +66,10 @@ pub fn sh_apart<'a>(script: &'a str, arguments: impl IntoIterator<Item = &'a str
 
 /// The commands that put private files in our own folders, and then an entry in the ledger.
 /// Nothing reads the files before the entry says that they are whole.
-pub fn store(files: Vec<(String, Vec<u8>)>, then: Command) -> Vec<Command> {
+pub fn store(files: Vec<(String, Bytes)>, then: Command) -> Vec<Command> {
     let paths = files.iter().map(|(path, _)| path.as_str());
     let sync = (!files.is_empty()).then(|| sh(r#"exec sync -- "$@""#, paths));
-    let write = |(path, content): (String, Vec<u8>)| Command {
+    let write = |(path, content): (String, Bytes)| Command {
         stdin: content,
         ..sh(r#"umask 077 && input >"$1""#, [path.as_str()])
     };

@@ -82,13 +82,19 @@ impl<'a> Visit<'a> {
     /// Says whether the machine ends up as a node.
     pub async fn reach(self, goal: Goal) -> Result<bool, Fault> {
         self.ensure_resumable()?;
-        match goal {
-            Goal::Check | Goal::Plan | Goal::Apply => return self.provision(goal).await,
-            Goal::Upgrade => self.upgrade().await?,
-            Goal::Reconfigure => self.reconfigure().await?,
-            Goal::Adopt => self.adopt().await?,
+        if self.progress.task == Task::Install {
+            self.ensure_same_version()?;
         }
-        Ok(true)
+        let is_done = self.progress.bootstrapped && !self.job.revisit_node;
+        match goal {
+            Goal::Check => self.check_only().await,
+            Goal::Plan => self.plan().await,
+            Goal::Apply if is_done => self.attach().await,
+            Goal::Apply => self.apply().await,
+            Goal::Upgrade => self.upgrade().await.map(|()| true),
+            Goal::Reconfigure => self.reconfigure().await.map(|()| true),
+            Goal::Adopt => self.adopt().await.map(|()| true),
+        }
     }
 
     fn ensure_resumable(&self) -> Result<(), Fault> {
@@ -190,7 +196,7 @@ impl<'a> Visit<'a> {
             let plugins = work.members.iter().map(|(member, _)| &member.plugin);
             let copies = plugins
                 .filter(|plugin| !is_kept(plugin.digest()))
-                .map(|plugin| (member::kept_path(plugin.digest()), plugin.bytes().to_vec()));
+                .map(|plugin| (member::kept_path(plugin.digest()), plugin.bytes().clone()));
             let entry = Entry::Installation { record };
             let store = script::store(copies.collect(), ledger::append([&entry]));
             commands.extend(repeat("recording the plugins").zip(store));

@@ -11,7 +11,7 @@ mod secrets;
 pub mod survey;
 mod want;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use keyway_model::{Context, Resolution};
@@ -24,7 +24,7 @@ use self::policy::Policy;
 use self::secrets::Revealed;
 use crate::member::Member;
 use crate::run::Run;
-use crate::{Audit, Event, Fault, Verdict, script};
+use crate::{Audit, Event, Fault, Verdict, lock, script};
 
 const MOST_ARTIFACTS: usize = 64;
 const SHOWN_CHARACTERS: usize = 2000;
@@ -220,10 +220,6 @@ impl Broker {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// A plugin's command as one line, quoted as a shell would need it.
 fn shown(command: &Command) -> String {
     let variables = command
@@ -246,7 +242,7 @@ fn for_machine(command: Command, default: Duration, most: Duration) -> keyway_ss
     };
     keyway_ssh::Command {
         env: command.env,
-        stdin: command.stdin,
+        stdin: command.stdin.into(),
         timeout,
         ..keyway_ssh::Command::new(command.argv)
     }

@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
                 action.preview = (self.mode == Mode::Plan)
                     .then(|| Preview::new(&found, &bytes, secret, self.ledger));
                 Command {
-                    stdin: bytes,
+                    stdin: bytes.into(),
                     ..place("text", "")
                 }
             }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use keyway_ssh::Shell;
+use futures::future::try_join_all;
+use keyway_ssh::{Command, Shell};
 
 use super::policy::split;
 use crate::{Fault, script};
@@ -50,17 +51,16 @@ impl Survey {
         paths: BTreeSet<(String, LastLink)>,
         units: BTreeSet<&str>,
     ) -> Result<Self, Fault> {
-        let pairs = paths.iter().flat_map(|(path, last)| match last {
+        let pairs = paths.iter().map(|(path, last)| match last {
             LastLink::Itself => <[&str; 2]>::from(split(path)),
             LastLink::Followed => [path.as_str(), ""],
         });
         let (path_lines, unit_lines) = tokio::try_join!(
-            lines::<4>(shell, script::SURVEY, pairs.collect(), paths.len()),
-            lines::<2>(
+            lines(shell, script::SURVEY, pairs.collect()),
+            lines(
                 shell,
                 script::UNITS,
-                units.iter().copied().collect(),
-                units.len()
+                units.iter().map(|unit| [*unit]).collect()
             ),
         )?;
         let found = path_lines
@@ -113,25 +113,26 @@ impl Found {
     }
 }
 
+/// Keeps a command within its limits, and `shift` from taking quadratic time.
+const AT_ONCE: usize = 500;
 const WHAT: &str = "looking at paths and units";
 
-/// Runs a script that prints `N` lines for each of `count` things.
-async fn lines<const N: usize>(
+/// Runs a script that takes `M` arguments for each thing, and prints `N` lines about it.
+async fn lines<const M: usize, const N: usize>(
     shell: &Shell,
     code: &'static str,
-    arguments: Vec<&str>,
-    count: usize,
+    things: Vec<[&str; M]>,
 ) -> Result<Vec<[String; N]>, Fault> {
-    if count == 0 {
-        return Ok(Vec::new());
-    }
-    let printed = script::stdout(WHAT, shell.run(script::sh(code, arguments)).await?)?;
-    let lines: Vec<String> = String::from_utf8_lossy(&printed)
-        .lines()
-        .map(String::from)
-        .collect();
-    match lines.as_chunks::<N>() {
-        (records, []) if records.len() == count => Ok(records.to_vec()),
-        _ => Err(script::garbled(WHAT)),
-    }
+    let ask = |(count, command): (usize, Command)| async move {
+        let printed = script::stdout(WHAT, shell.run(command).await?)?;
+        let printed = String::from_utf8_lossy(&printed);
+        let lines: Vec<String> = printed.lines().map(String::from).collect();
+        match lines.as_chunks::<N>() {
+            (records, []) if records.len() == count => Ok(records.to_vec()),
+            _ => Err(script::garbled(WHAT)),
+        }
+    };
+    let command = |some: &[[&str; M]]| (some.len(), script::sh(code, some.concat()));
+    let answers: Vec<_> = things.chunks(AT_ONCE).map(command).map(ask).collect();
+    Ok(try_join_all(answers).await?.concat())
 }

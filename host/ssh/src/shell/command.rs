@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use bytes::Bytes;
+
 use crate::Error;
 
 /// Arguments and environment together; a shell reads them one byte at a time.
@@ -34,7 +36,7 @@ pub struct Command {
     /// Added to a program's environment. The values are in no process's arguments.
     pub env: Vec<(String, String)>,
     /// Its input, which is in no process's arguments.
-    pub stdin: Vec<u8>,
+    pub stdin: Bytes,
     /// Counted from its start on the machine.
     pub timeout: Duration,
     /// How many bytes are kept of stdout, and of stderr.
@@ -48,7 +50,7 @@ impl Command {
             script: None,
             argv: argv.into_iter().map(Into::into).collect(),
             env: Vec::new(),
-            stdin: Vec::new(),
+            stdin: Bytes::new(),
             timeout: Duration::from_secs(60),
             max_output: 1 << 20,
         }

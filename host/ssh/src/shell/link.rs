@@ -5,7 +5,9 @@ use std::time::Duration;
 const MIN_CHUNK: usize = 128 << 10;
 /// A chunk costs the machine a process, and holds up the commands behind it.
 const MAX_CHUNK: usize = 4 << 20;
-const CHUNK_TIME: f64 = 0.04;
+/// It waits in memory, and its packed form too.
+const MAX_GZIP_CHUNK: usize = 1 << 20;
+const CHUNK_TIME: f64 = 0.1;
 /// About this many of the latest bytes make up a speed. It exceeds SSH's window of 2 MiB,
 /// which accepts bytes at once whatever the link.
 const MEMORY: f64 = (8 << 20) as f64;
@@ -52,6 +54,11 @@ impl Link {
     pub fn chunk_size(&self) -> usize {
         let by_time = (self.speed.per_second() * CHUNK_TIME) as usize;
         by_time.min(self.total / 4).clamp(MIN_CHUNK, MAX_CHUNK)
+    }
+
+    /// Programs shrink to less than half.
+    pub fn gzip_chunk_size(&self) -> usize {
+        (2 * self.chunk_size()).min(MAX_GZIP_CHUNK)
     }
 
     pub fn is_slower_than(&self, compression: &Speed) -> bool {

@@ -122,7 +122,7 @@ pub(super) fn definition(number: usize, script: &str) -> String {
 /// A script's input, if it can travel as a word of the request.
 pub(super) fn inline_input(command: &Command) -> Option<&str> {
     let fits = command.script.is_some() && command.stdin.len() <= INLINE_INPUT;
-    let text = str::from_utf8(fits.then_some(&command.stdin)?).ok();
+    let text = str::from_utf8(fits.then_some(&command.stdin[..])?).ok();
     text.filter(|text| !text.contains('\0'))
 }
 

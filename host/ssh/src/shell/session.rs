@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use tokio::{
     sync::{mpsc, oneshot},
     time::sleep,
@@ -19,7 +20,7 @@ use super::{
     Command, Output, Stats,
     reply::Event,
     request::{self, Id, Nonce},
-    writer::Outgoing,
+    writer::{Outgoing, Payload},
 };
 use crate::{Error, slots::locked};
 
@@ -150,11 +151,14 @@ impl Session {
         request::chain(&Vec::from_iter(commands.into_iter().map(job)))
     }
 
-    fn send_input(&self, id: Id, input: &[u8]) {
+    fn send_input(&self, id: Id, input: &Bytes) {
         let file = format!("{id}.in");
         for piece in input.chunks(STDIN_PIECE) {
-            let [before, after] = self.nonce.around_payload(id, &file, piece.len(), false);
-            self.enqueue(Outgoing::Bytes([&before, piece, &after].concat()));
+            self.enqueue(Outgoing::Chunk {
+                around: self.nonce.around_payload(id, &file, piece.len(), false),
+                payload: Payload::Memory(input.slice_ref(piece)),
+                sent: oneshot::channel().0,
+            });
         }
     }
 

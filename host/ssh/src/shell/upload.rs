@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{Error, error::printable};
 
-const GZIP_CHUNK: usize = 256 << 10;
+/// The lowest level with codes fitted to the data. It still outruns any link that is worth it.
+const GZIP_LEVEL: Compression = Compression::new(2);
 /// How much is sent as it is after a chunk that would not shrink.
 const GZIP_PAUSE: u64 = 4 << 20;
 /// The status by which `finish-upload.sh` reports a wrong hash.
@@ -165,7 +166,10 @@ impl Upload<'_> {
             let gzip = has_gzip.load(Ordering::Relaxed)
                 && offset >= plain_until
                 && link.is_slower_than(&compression);
-            let most = if gzip { GZIP_CHUNK } else { link.chunk_size() };
+            let most = match gzip {
+                true => link.gzip_chunk_size(),
+                false => link.chunk_size(),
+            };
             let length = (self.size - offset).min(most as u64) as usize;
             let extent = Extent {
                 file: file.clone(),
@@ -206,7 +210,7 @@ impl Upload<'_> {
         let around = session
             .nonce
             .around_payload(id, &self.part, length, packed.is_some());
-        let payload = packed.map_or(Payload::File(extent), Payload::Memory);
+        let payload = packed.map_or(Payload::File(extent), |bytes| Payload::Memory(bytes.into()));
         let (sent, took) = oneshot::channel();
         session.enqueue(Outgoing::Chunk {
             around,
@@ -240,7 +244,7 @@ async fn pack(extent: Extent) -> io::Result<Vec<u8>> {
     let compressors = COMPRESSORS.as_ref().map_err(io::Error::other)?;
     compressors
         .spawn_blocking(move || {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            let mut encoder = GzEncoder::new(Vec::new(), GZIP_LEVEL);
             let mut plain = vec![0; extent.length];
             extent.file.read_exact_at(&mut plain, extent.offset)?;
             encoder.write_all(&plain)?;

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{mpsc, oneshot},
@@ -21,10 +22,14 @@ use crate::{Error, error::printable};
 const PIECE: usize = 128 << 10;
 /// The SSH library queues ten packets and buffers as many again, for each connection.
 const PACKET: usize = 16 << 10;
+/// Half as many packets take less time at both ends. Only a fast link gets chunks this large,
+/// and so only a few connections can.
+const LARGE_PACKET: usize = 32 << 10;
+const LARGE_CHUNK: usize = 2 << 20;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),
-    /// Part of an upload.
+    /// Part of an upload or of a command's input.
     Chunk {
         around: [Vec<u8>; 2],
         payload: Payload,
@@ -34,7 +39,7 @@ pub(super) enum Outgoing {
 }
 
 pub(super) enum Payload {
-    Memory(Vec<u8>),
+    Memory(Bytes),
     File(Extent),
 }
 
@@ -62,18 +67,18 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
             match timeout(heartbeat, queue.recv()).await {
                 Err(_) => self.session.send(":"),
                 Ok(None) => return Ok(()),
-                Ok(Some(Outgoing::Bytes(bytes))) => self.write(&bytes).await.map(drop)?,
+                Ok(Some(Outgoing::Bytes(bytes))) => self.write(&bytes, PACKET).await.map(drop)?,
                 Ok(Some(Outgoing::Chunk {
                     around: [before, after],
                     payload,
                     sent,
                 })) => {
-                    let framing = self.write(&before).await?;
+                    let framing = self.write(&before, PACKET).await?;
                     let took = match payload {
-                        Payload::Memory(bytes) => Ok(self.write(&bytes).await?),
+                        Payload::Memory(bytes) => Ok(self.write(&bytes, PACKET).await?),
                         Payload::File(extent) => self.write_extent(extent).await?,
                     };
-                    let framing = framing + self.write(&after).await?;
+                    let framing = framing + self.write(&after, PACKET).await?;
                     sent.send(took.map(|took| took + framing)).ok();
                 }
             }
@@ -83,28 +88,35 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
     /// The outer error is the channel's, the inner one the file's.
     async fn write_extent(&mut self, extent: Extent) -> Result<io::Result<Duration>, Error> {
         let (mut took, mut readable) = (Duration::ZERO, Ok(()));
+        let packet = match extent.length {
+            ..LARGE_CHUNK => PACKET,
+            _ => LARGE_PACKET,
+        };
         let mut buffer = Vec::new();
         for start in (0..extent.length).step_by(PIECE) {
             buffer.resize(PIECE.min(extent.length - start), 0);
-            let (file, offset) = (extent.file.clone(), extent.offset + start as u64);
-            let reading = tokio::task::spawn_blocking(move || {
-                (file.read_exact_at(&mut buffer, offset), buffer)
-            });
-            let result;
-            (result, buffer) = reading
-                .await
-                .map_err(|error| Error::ConnectionLost(error.to_string()))?;
-            readable = readable.and(result);
+            let offset = extent.offset + start as u64;
+            if !read_if_in_memory(&extent.file, &mut buffer, offset) {
+                let file = extent.file.clone();
+                let reading = tokio::task::spawn_blocking(move || {
+                    (file.read_exact_at(&mut buffer, offset), buffer)
+                });
+                let result;
+                (result, buffer) = reading
+                    .await
+                    .map_err(|error| Error::ConnectionLost(error.to_string()))?;
+                readable = readable.and(result);
+            }
             // The length was announced, so it is sent even if the file fails us.
-            took += self.write(&buffer).await?;
+            took += self.write(&buffer, packet).await?;
         }
         Ok(readable.map(|()| took))
     }
 
-    async fn write(&mut self, bytes: &[u8]) -> Result<Duration, Error> {
+    async fn write(&mut self, bytes: &[u8], packet: usize) -> Result<Duration, Error> {
         let start = Instant::now();
         let writing = async {
-            for packet in bytes.chunks(PACKET) {
+            for packet in bytes.chunks(packet) {
                 self.stream.write_all(packet).await?;
             }
             io::Result::Ok(())
@@ -120,4 +132,17 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
         };
         Err(Error::ConnectionLost(cause))
     }
+}
+
+/// Waking another thread for each piece would take longer than encrypting it.
+#[cfg(target_os = "linux")]
+fn read_if_in_memory(file: &File, buffer: &mut [u8], offset: u64) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    let (wanted, buffers) = (buffer.len(), &mut [io::IoSliceMut::new(buffer)]);
+    preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_if_in_memory(_: &File, _: &mut [u8], _: u64) -> bool {
+    false
 }

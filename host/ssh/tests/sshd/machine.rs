@@ -120,7 +120,7 @@ impl Machine {
         let script =
             "id -u\numask\necho \"$PATH\"\nenv -u _ -u SHLVL | cut -d= -f1 | sort | xargs\ncat >&2";
         let command = Command {
-            stdin: stdin.clone(),
+            stdin: stdin.clone().into(),
             ..Command::new(["sh", "-c", script])
         };
         let (output, uploaded) = tokio::join!(

@@ -152,7 +152,7 @@ async fn after_a_cut_the_jobs_are_dead_the_lock_is_free_and_the_upload_resumes()
         assert!(
             ran.unwrap_err().is_connection_lost() && uploaded.unwrap_err().is_connection_lost()
         );
-        assert!(second.lock(LOCK, Duration::from_secs(10)).await.unwrap());
+        assert!(second.lock(LOCK, LONG).await.unwrap());
         second
             .upload(&file, "/root/file", &sha256, Part::Resume)
             .await

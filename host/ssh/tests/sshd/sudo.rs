@@ -204,7 +204,7 @@ async fn secrets_are_in_no_process_list_and_no_log() {
     let shell = connect(&target).await.unwrap();
     let command = Command {
         env: vec![("TOKEN".into(), "variable-marker".into())],
-        stdin: b"input-marker".into(),
+        stdin: "input-marker".into(),
         timeout: Duration::from_secs(30),
         ..Command::new([
             "sh",

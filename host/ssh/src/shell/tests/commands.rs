@@ -17,7 +17,7 @@ async fn any_text_arrives_unchanged_as_argument_variable_and_input() {
                 Command::new(["sh", "-c", r#"printf '%s\0' "$@" "$id"; cat >&2"#, "sh"]);
             command.argv.extend(arguments.clone());
             command.env = vec![("id".into(), value.clone())];
-            command.stdin = stdin.clone();
+            command.stdin = stdin.clone().into();
             let output = shell.run(command).await.unwrap();
             assert_eq!(&output.stderr, stdin);
             assert_eq!(
@@ -136,7 +136,7 @@ async fn large_input_and_output_pass_whole() {
         let stdin: Vec<u8> = (0..900_000u32).map(|n| (n % 257) as u8).collect();
         let output = shell
             .run(Command {
-                stdin: stdin.clone(),
+                stdin: stdin.clone().into(),
                 ..Command::new(["cat"])
             })
             .await

@@ -16,7 +16,7 @@ async fn any_argument_and_input_reach_a_script_unchanged() {
     let cases = cases.unwrap().current();
     on_each_shell(async |_, shell| {
         let echo = |(arguments, stdin): &(Vec<String>, Vec<u8>)| Command {
-            stdin: stdin.clone(),
+            stdin: stdin.clone().into(),
             ..Command::script(r#"printf '%s\0' "$@"; input >&2"#, arguments)
         };
         let mut chain = shell.chain(cases.iter().map(echo).collect());
