@@ -1,3 +1,5 @@
+//! Why a file could not be had, and what to do about it.
+
 use std::path::{Path, PathBuf};
 
 /// Why a file could not be had. An `url` here has neither its login nor its query.

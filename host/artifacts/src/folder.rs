@@ -136,9 +136,8 @@ impl Folder {
         work: impl FnOnce(&Disk) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let disk = self.disk.clone();
-        let done = tokio::task::spawn_blocking(move || work(&disk)).await;
-        done.unwrap_or_else(|cause| Err(cause.into()))
-            .map_err(|cause| unwritable(&self.disk.root, cause))
+        let done = staging::blocking(move || work(&disk)).await;
+        done.map_err(|cause| unwritable(&self.disk.root, cause))
     }
 }
 

@@ -15,6 +15,7 @@ pub use push::push_plugin;
 pub use registries::Registries;
 
 use oci_client::Reference;
+use url::Url;
 
 use crate::Error;
 
@@ -34,13 +35,14 @@ fn parse(reference: &str) -> Result<Reference, Error> {
     })
 }
 
-/// The address of a repository's manifest or blob.
-fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<url::Url, Error> {
+/// The root of the API of a plugin's registry.
+fn plugin_api(reference: &Reference, plain_http: bool) -> Result<Url, Error> {
     let scheme = if plain_http { "http" } else { "https" };
-    let url = format!(
-        "{scheme}://{}/v2/{}/{path}",
-        reference.resolve_registry(),
-        reference.repository()
-    );
-    crate::address::parse(&url, crate::address::WEB, "the OCI reference")
+    registries::api(&format!("{scheme}://{}", reference.resolve_registry()))
+}
+
+/// The host and port in `[scheme://]host[:port][/path]`.
+fn host(address: &str) -> &str {
+    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
+    rest.split_once('/').map_or(rest, |(host, _)| host)
 }

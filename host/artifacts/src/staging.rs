@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use ring::digest::{Context, SHA256};
 use tempfile::NamedTempFile;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
 use crate::Error;
 use crate::transfer::Sink;
 
 const BUFFER_BYTES: usize = 128 << 10;
-const QUEUED_CHUNKS: usize = 2;
 
 /// A whole file that is not in the cache yet. It is removed when dropped.
 pub(crate) struct Staged {
@@ -38,6 +35,22 @@ impl<W> Hashing<W> {
     }
 }
 
+impl Hashing<NamedTempFile> {
+    fn create(folder: &Path) -> io::Result<Self> {
+        NamedTempFile::new_in(folder).map(Self::new)
+    }
+}
+
+impl From<Hashing<NamedTempFile>> for Staged {
+    fn from(writer: Hashing<NamedTempFile>) -> Self {
+        Self {
+            file: writer.out,
+            sha256: hex::encode(writer.hash.finish()),
+            size: writer.size,
+        }
+    }
+}
+
 impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.out.write_all(bytes)?;
@@ -56,13 +69,9 @@ pub(crate) fn stage(
     folder: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<Staged> {
-    let mut writer = Hashing::new(NamedTempFile::new_in(folder)?);
+    let mut writer = Hashing::create(folder)?;
     fill(&mut writer)?;
-    Ok(Staged {
-        file: writer.out,
-        sha256: hex::encode(writer.hash.finish()),
-        size: writer.size,
-    })
+    Ok(writer.into())
 }
 
 /// Copies in pieces large enough that system calls do not count.
@@ -76,50 +85,52 @@ pub(crate) fn hash(content: impl Read) -> io::Result<String> {
     Ok(hex::encode(writer.hash.finish()))
 }
 
-/// Stages a download on another thread while more of it arrives.
+/// Stages a download. Each piece is written before the next is taken, so none queue in memory.
 pub(crate) struct Spool {
     folder: PathBuf,
-    size: u64,
-    chunks: mpsc::Sender<Bytes>,
-    writer: JoinHandle<io::Result<Staged>>,
+    /// Absent until the first piece, and while one is being written.
+    writer: Option<Hashing<NamedTempFile>>,
 }
 
 impl Spool {
-    pub fn start(folder: PathBuf) -> Self {
-        let (chunks, mut queue) = mpsc::channel::<Bytes>(QUEUED_CHUNKS);
-        let target = folder.clone();
-        let writer = tokio::task::spawn_blocking(move || {
-            stage(&target, |out| {
-                std::iter::from_fn(|| queue.blocking_recv())
-                    .try_for_each(|chunk| out.write_all(&chunk))
-            })
-        });
+    pub fn new(folder: PathBuf) -> Self {
         Self {
             folder,
-            size: 0,
-            chunks,
-            writer,
+            writer: None,
         }
     }
 
-    /// The file so far, or why it could not be written.
-    pub async fn finish(self) -> Result<Staged, Error> {
-        drop(self.chunks);
-        let staged = self.writer.await.unwrap_or_else(|cause| Err(cause.into()));
-        staged.map_err(|cause| Error::cache(&self.folder, cause))
+    /// The file, after a transfer that has succeeded.
+    pub async fn finish(mut self) -> Result<Staged, Error> {
+        Ok(self.append(Bytes::new()).await?.into())
+    }
+
+    async fn append(&mut self, chunk: Bytes) -> Result<Hashing<NamedTempFile>, Error> {
+        let (writer, folder) = (self.writer.take(), self.folder.clone());
+        let append = move || {
+            let mut writer = writer.map_or_else(|| Hashing::create(&folder), Ok)?;
+            writer.write_all(&chunk)?;
+            Ok(writer)
+        };
+        let appended = blocking(append).await;
+        appended.map_err(|cause| Error::cache(&self.folder, cause))
     }
 }
 
 impl Sink for Spool {
     fn restart(&mut self) -> u64 {
-        self.size
+        self.writer.as_ref().map_or(0, |writer| writer.size)
     }
 
     async fn write(&mut self, chunk: Bytes) -> Result<(), Error> {
-        self.size += chunk.len() as u64;
-        self.chunks
-            .send(chunk)
-            .await
-            .map_err(|cause| Error::cache(&self.folder, cause))
+        self.writer = Some(self.append(chunk).await?);
+        Ok(())
     }
+}
+
+/// Does work on files away from the runtime's threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }

@@ -15,7 +15,7 @@ use crate::address::{self, ANY, shown};
 use crate::cache::{Cache, Incoming, Origin};
 use crate::checksum::{self, Checksum, Expected};
 use crate::error::one_line;
-use crate::staging::Spool;
+use crate::staging::{Spool, blocking};
 use crate::transfer::{self, Fetcher, Request};
 use crate::{Blob, Error, LocalFiles, S3, Sources, archive};
 
@@ -283,13 +283,11 @@ impl Store {
             limit,
             ..
         } = order;
-        let mut spool = Spool::start(self.0.cache.staging());
-        let transferred = self
-            .fetcher()
+        let mut spool = Spool::new(self.0.cache.staging());
+        self.fetcher()
             .transfer(&request, &mut spool, limit, DOWNLOAD_DEADLINE)
-            .await;
+            .await?;
         let staged = spool.finish().await?;
-        transferred?;
         checksum.verify(&request.url, &staged.sha256)?;
         self.counts().downloaded_bytes += staged.size;
 
@@ -343,8 +341,7 @@ impl Store {
         work: impl FnOnce(&Cache) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let store = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&store.0.cache)).await;
-        done.unwrap_or_else(|cause| Err(cause.into()))
-            .map_err(|cause| Error::cache(&self.0.cache.folder, cause))
+        let done = blocking(move || work(&store.0.cache)).await;
+        done.map_err(|cause| Error::cache(&self.0.cache.folder, cause))
     }
 }

@@ -1,3 +1,5 @@
+//! Logins for registries, and the file in which `docker login` keeps them.
+
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -86,8 +88,7 @@ impl Login {
 
 /// The host and port in a key such as `https://index.docker.io/v1/`.
 fn authority(key: &str) -> &str {
-    let key = key.split_once("://").map_or(key, |(_, rest)| rest);
-    match key.split_once('/').map_or(key, |(authority, _)| authority) {
+    match super::host(key) {
         "index.docker.io" | "registry-1.docker.io" => "docker.io",
         other => other,
     }

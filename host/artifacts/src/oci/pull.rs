@@ -5,9 +5,8 @@ use oci_client::manifest::{
     OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest, WASM_LAYER_MEDIA_TYPE,
 };
 
-use super::registries::api;
 use super::repository::Repository;
-use super::{LAYER_TYPE, Login, parse};
+use super::{LAYER_TYPE, Login, parse, plugin_api};
 use crate::error::one_line;
 use crate::{Error, Store};
 
@@ -22,8 +21,7 @@ pub async fn pull_plugin(
 ) -> Result<Bytes, Error> {
     let reference = parse(reference)?;
     let version = reference.digest().or(reference.tag()).unwrap_or("latest");
-    let scheme = if plain_http { "http" } else { "https" };
-    let api = api(&format!("{scheme}://{}", reference.resolve_registry()))?;
+    let api = plugin_api(&reference, plain_http)?;
     let repository = Repository::new(store, api, reference.repository(), login, None);
     let manifest = repository.manifest(version, OCI_IMAGE_MEDIA_TYPE).await?;
     let layer = wasm_layer(&manifest).map_err(|cause| Error::NotAPlugin {

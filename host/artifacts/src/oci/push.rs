@@ -1,3 +1,5 @@
+//! Publishes a plugin.
+
 use bytes::Bytes;
 use oci_client::Client;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
@@ -7,7 +9,7 @@ use oci_client::secrets::RegistryAuth;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{CONFIG_TYPE, LAYER_TYPE, Login, endpoint, parse};
+use super::{CONFIG_TYPE, LAYER_TYPE, Login, parse, plugin_api};
 use crate::{Error, address, guard, http};
 
 /// Publishes a component under a reference.
@@ -18,7 +20,12 @@ pub async fn push_plugin(
     bytes: Bytes,
 ) -> Result<(), Error> {
     let reference = parse(reference)?;
-    let url = endpoint(&reference, plain_http, "")?;
+    let api = plugin_api(&reference, plain_http)?;
+    let url = address::below(
+        &api,
+        &format!("{}/", reference.repository()),
+        "the OCI reference",
+    )?;
     guard::admit(&url, None)?;
     let explain = |cause| match cause {
         Oci::AuthenticationFailure(_)

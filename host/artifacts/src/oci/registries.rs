@@ -6,8 +6,8 @@ use keyway_model::{Registry, RegistrySecret};
 use oci_client::Reference;
 use url::{Position, Url};
 
-use super::Login;
 use super::repository::Repository;
+use super::{Login, host};
 use crate::http::{Http, Tls};
 use crate::{Error, Store, address};
 
@@ -132,12 +132,6 @@ impl Registries {
         let mut addresses = self.settings.insecure_registries.iter().map(String::as_str);
         addresses.find(|address| host(address) == registry)
     }
-}
-
-/// The host and port in `[scheme://]host[:port][/path]`.
-fn host(address: &str) -> &str {
-    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
-    rest.split_once('/').map_or(rest, |(host, _)| host)
 }
 
 /// The root of the API at `[scheme://]host[:port][/path]`.
