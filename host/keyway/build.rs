@@ -1,4 +1,4 @@
-//! Lists the sources that `keyway plugin new` copies into a project, for embedding.
+//! Lists the files that the program embeds.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -14,6 +14,32 @@ const SHARED: [&str; 5] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for (name, list) in [
+        ("sources.rs", sources()?),
+        ("precompiled.rs", precompiled()?),
+    ] {
+        fs::write(out.join(name), format!("&[{list}]"))?;
+    }
+    Ok(())
+}
+
+/// What `keyway precompile` has written, if the build was given its folder.
+fn precompiled() -> Result<String, Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed=KEYWAY_PRECOMPILED");
+    let mut list = String::new();
+    if let Some(folder) = env::var_os("KEYWAY_PRECOMPILED") {
+        println!("cargo::rerun-if-changed={}", folder.display());
+        for path in entries(folder.as_ref())? {
+            let digest = path.file_name().unwrap_or_default();
+            writeln!(list, "({digest:?}, include_bytes!({path:?})),")?;
+        }
+    }
+    Ok(list)
+}
+
+/// What `keyway plugin new` copies into a project.
+fn sources() -> Result<String, Box<dyn Error>> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let built = root.join("plugins/built");
     println!("cargo::rerun-if-changed={}", built.display());
@@ -32,8 +58,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed={}", source.display());
         add(&mut list, &root, &source)?;
     }
-    let out = PathBuf::from(env::var("OUT_DIR")?);
-    Ok(fs::write(out.join("sources.rs"), format!("&[{list}]"))?)
+    Ok(list)
 }
 
 fn add(list: &mut String, root: &Path, path: &Path) -> Result<(), Box<dyn Error>> {

@@ -7,9 +7,11 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
-    let (built, wit) = (root.join("plugins/built"), root.join("wit/plugin.wit"));
-    println!("cargo::rerun-if-changed={}", built.display());
+    let hashes = root.join("plugins/built/hashes.txt");
+    let wit = root.join("wit/plugin.wit");
+    println!("cargo::rerun-if-changed={}", hashes.display());
     println!("cargo::rerun-if-changed={}", wit.display());
+    println!("cargo::rustc-env=TARGET={}", env::var("TARGET")?);
 
     let wit = fs::read_to_string(wit)?;
     let version = wit
@@ -21,16 +23,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         .ok_or("wit/plugin.wit names no version")?;
     println!("cargo::rustc-env=WIT_VERSION={version}");
 
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(built).into_iter().flatten() {
-        paths.push(entry?.path());
-    }
-    paths.retain(|path| path.extension().is_some_and(|end| end == "wasm"));
-    paths.sort();
     let mut list = String::new();
-    for path in paths {
-        let name = path.file_stem().unwrap_or_default();
-        writeln!(list, "({name:?}, include_bytes!({path:?})),")?;
+    let hashes = fs::read_to_string(hashes)?;
+    for (sha256, path) in hashes.lines().filter_map(|line| line.split_once("  ")) {
+        let path = root.join(path);
+        if path.extension().is_some_and(|end| end == "wasm") {
+            let name = path.file_stem().unwrap_or_default();
+            writeln!(
+                list,
+                "BuiltIn {{ name: {name:?}, digest: \"sha256:{sha256}\", bytes: include_bytes!({path:?}) }},"
+            )?;
+        }
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     Ok(fs::write(out.join("built_in.rs"), format!("&[{list}]"))?)

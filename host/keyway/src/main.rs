@@ -12,9 +12,11 @@ mod logging;
 mod logs;
 mod management;
 mod plugin;
+mod precompiled;
 mod state;
 mod terminal;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread::available_parallelism;
 
@@ -57,6 +59,9 @@ enum Command {
     /// Write the CRDs and the reference pages into a checkout.
     #[command(hide = true)]
     Generate(generate::Options),
+    /// Compile the built-in plugins into a folder, for a release to embed.
+    #[command(hide = true)]
+    Precompile { folder: PathBuf },
 }
 
 impl Command {
@@ -69,6 +74,7 @@ impl Command {
             Self::Logs(options) => logs::run(options).await,
             Self::Completions { shell } => Ok(print_completions(shell)),
             Self::Generate(options) => generate::run(&options),
+            Self::Precompile { folder } => precompiled::write(&folder),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -55,11 +55,11 @@ impl CodeCache {
     }
 
     /// `code` must come from `Engine::precompile_component`.
-    pub fn save(&self, digest: &str, code: &[u8]) -> io::Result<()> {
+    pub fn save(&self, digest: &str, code: impl Read) -> io::Result<()> {
         let mut file = tempfile::Builder::new()
             .suffix(ENDING)
             .tempfile_in(&self.folder)?;
-        file.write_all(code)?;
+        io::copy(&mut BufReader::with_capacity(64 << 10, code), &mut file)?;
         file.as_file().sync_data()?;
         file.persist(self.path(digest))?;
         self.evict()

@@ -1,3 +1,5 @@
+//! Why a plugin did not load or answer, and what to do about it.
+
 use std::path::PathBuf;
 
 use crate::format::MAX_FUNCTION_BYTES;

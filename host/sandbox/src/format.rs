@@ -36,8 +36,15 @@ pub fn componentize(core_module: &[u8]) -> Result<Vec<u8>, Error> {
         .map_err(|cause| Error::WrongWorld(one_line(cause)))
 }
 
-/// The component in `bytes`, which may be gzipped.
-pub(crate) fn component(bytes: Bytes) -> Result<Bytes, Error> {
+/// The digest and the bytes of a component, plain or gzipped. Nothing of it is compiled or run.
+pub async fn unpack(bytes: Bytes) -> Result<(String, Bytes), Error> {
+    let unpack = move || component(bytes).map(|bytes| (digest(&bytes), bytes));
+    tokio::task::spawn_blocking(unpack)
+        .await
+        .map_err(Error::engine)?
+}
+
+fn component(bytes: Bytes) -> Result<Bytes, Error> {
     if bytes.len() > MAX_COMPONENT_BYTES {
         return Err(Error::TooLarge);
     }

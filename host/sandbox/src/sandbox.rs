@@ -2,38 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
+use crate::built_in::{BUILT_IN, BuiltIn};
 use crate::call::Program;
 use crate::compiler::{self, Compiler};
 use crate::time::Ticker;
-use crate::{Error, Limits, Plugin, digest, format, linking};
-
-static BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
-static BUILT_IN_DIGESTS: LazyLock<Vec<String>> =
-    LazyLock::new(|| BUILT_IN.iter().map(|(_, bytes)| digest(bytes)).collect());
-
-/// The digest and the bytes of a component, plain or gzipped. Nothing of it is compiled or run.
-pub async fn unpack(bytes: Bytes) -> Result<(String, Bytes), Error> {
-    let unpack = move || format::component(bytes).map(|bytes| (digest(&bytes), bytes));
-    tokio::task::spawn_blocking(unpack)
-        .await
-        .map_err(Error::engine)?
-}
-
-/// The names of the plugins that are part of this program.
-pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.iter().map(|(name, _)| *name)
-}
-
-/// The digest of the built-in plugin of this name, which takes no compiling.
-pub fn built_in_digest(name: &str) -> Option<&'static str> {
-    let position = built_in_names().position(|known| known == name)?;
-    BUILT_IN_DIGESTS.get(position).map(String::as_str)
-}
+use crate::{Error, Limits, Plugin, Precompiled, linking, unpack};
 
 /// Locked while its plugin loads.
 type Slot = Arc<tokio::sync::Mutex<Weak<Plugin>>>;
@@ -58,10 +36,23 @@ impl Sandbox {
 
     /// Like [`Self::new`], with other limits.
     pub fn with_limits(cache: Option<PathBuf>, limits: Limits) -> Result<Self, Error> {
+        Self::start(cache, &[], limits)
+    }
+
+    /// Like [`Self::new`], with code that goes into the cache in place of compiling.
+    pub fn with_precompiled(cache: PathBuf, precompiled: Precompiled) -> Result<Self, Error> {
+        Self::start(Some(cache), precompiled, Limits::default())
+    }
+
+    fn start(
+        cache: Option<PathBuf>,
+        precompiled: Precompiled,
+        limits: Limits,
+    ) -> Result<Self, Error> {
         let engine = compiler::engine()?;
         Ok(Self(Arc::new(Shared {
             limits,
-            compiler: Compiler::start(engine.clone(), cache)?,
+            compiler: Compiler::start(engine.clone(), cache, precompiled)?,
             ticker: Arc::new(Ticker::start(engine).map_err(Error::engine)?),
             loaded: Mutex::default(),
             built_in: BUILT_IN.iter().map(|_| OnceCell::new()).collect(),
@@ -95,13 +86,7 @@ impl Sandbox {
 
     /// The built-in plugin of this name, loaded at first use and kept.
     pub async fn built_in(&self, name: &str) -> Option<Result<Arc<Plugin>, Error>> {
-        let position = built_in_names().position(|known| known == name)?;
-        let ((_, bytes), kept) = BUILT_IN.get(position).zip(self.0.built_in.get(position))?;
-        Some(
-            kept.get_or_try_init(|| self.load(Bytes::from_static(bytes)))
-                .await
-                .cloned(),
-        )
+        self.built_in_where(|plugin| plugin.name == name).await
     }
 
     /// The plugin with this digest, if it is loaded or built in.
@@ -109,9 +94,18 @@ impl Sandbox {
         if let Some(plugin) = self.slot(digest).lock().await.upgrade() {
             return Some(plugin);
         }
-        let position = BUILT_IN_DIGESTS.iter().position(|known| known == digest)?;
-        let name = built_in_names().nth(position)?;
-        self.built_in(name).await?.ok()
+        let built_in = self.built_in_where(|plugin| plugin.digest == digest);
+        built_in.await?.ok()
+    }
+
+    async fn built_in_where(
+        &self,
+        is_wanted: impl Fn(&BuiltIn) -> bool,
+    ) -> Option<Result<Arc<Plugin>, Error>> {
+        let mut all = BUILT_IN.iter().zip(&self.0.built_in);
+        let (plugin, kept) = all.find(|(plugin, _)| is_wanted(plugin))?;
+        let loaded = kept.get_or_try_init(|| self.load(Bytes::from_static(plugin.bytes)));
+        Some(loaded.await.cloned())
     }
 
     fn slot(&self, digest: &str) -> Slot {

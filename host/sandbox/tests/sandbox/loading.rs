@@ -164,6 +164,26 @@ async fn compiled_code_is_kept_privately_reused_and_replaced_when_unusable() {
     assert_ne!(fs::read(&file).unwrap(), b"rubbish");
 }
 
+#[tokio::test]
+async fn precompiled_code_takes_the_place_of_compiling_unless_it_is_damaged() {
+    let (digest, packed) = keyway_sandbox::precompile_built_in()
+        .next()
+        .unwrap()
+        .unwrap();
+    let packed: &[u8] = packed.leak();
+    // Under another plugin's digest, it shows by its name which code ran.
+    let guest = Guest::default().component();
+    let guest_digest: &str = keyway_sandbox::digest(&guest).leak();
+    let loads_the_built_in = async |packed| {
+        let (folder, precompiled) = (tempfile::tempdir().unwrap(), vec![(guest_digest, packed)]);
+        let sandbox = Sandbox::with_precompiled(folder.path().into(), precompiled.leak()).unwrap();
+        let plugin = sandbox.load(guest.clone()).await.unwrap();
+        keyway_sandbox::built_in_digest(&plugin.description().name) == Some(digest)
+    };
+    assert!(loads_the_built_in(packed).await);
+    assert!(!loads_the_built_in(&packed[..packed.len() / 2]).await);
+}
+
 #[test]
 fn a_cache_folder_that_others_can_write_to_is_refused() {
     let folder = tempfile::tempdir().unwrap();
