@@ -114,6 +114,19 @@ mod tests {
         assert_eq!(facts.listening_ports, [22, 6443]);
     }
 
+    #[test]
+    fn the_script_finds_an_address_and_a_port_of_this_machine() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut script = std::process::Command::new("sh");
+        let printed = script.args(["-c", crate::script::FACTS, "sh", "/nowhere"]);
+        let printed = String::from_utf8(printed.output().unwrap().stdout).unwrap();
+        let facts = parse(&printed, 0).facts;
+        let port = listener.local_addr().unwrap().port();
+        assert!(facts.listening_ports.contains(&port), "{printed}");
+        assert!(facts.addresses.contains(&"127.0.0.1".into()), "{printed}");
+        assert!(facts.cpus > 0 && !facts.kernel.is_empty(), "{printed}");
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 

@@ -17,12 +17,11 @@ stat -f -c 'disk %a %S' /var/lib
 cd /proc/net && tail -v -n +1 fib_trie route if_inet6 tcp tcp6 2>/dev/null |
   while read -r first second third fourth _ _ _ eighth _; do
     case ${table-}:$first in
-      *:) ;;
       *:'==>') table=$second ;;
       'fib_trie:|--') address=$second ;;
       fib_trie:/32) [ "$second $third" != "host LOCAL" ] || echo "ipv4 $address" ;;
       route:*) [ "$second$eighth" != 0000000000000000 ] || echo default-route ;;
-      if_inet6:*) echo "ipv6 $first" ;;
+      if_inet6:?*) echo "ipv6 $first" ;;
       tcp*) [ "$fourth" != 0A ] || echo "port ${second#*:}" ;;
     esac
   done
