@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use keyway_lab::{Host, Lab};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{instance, kk_cluster, list, merge, program, ssh_secret, version};
+use crate::{add_plugin, instance, kk_cluster, list, merge, object, program, ssh_secret, version};
 
 /// A file of manifests and a state folder, to run commands with.
 pub struct Cli<'a> {
@@ -50,6 +50,19 @@ impl<'a> Cli<'a> {
             &mut self.cluster["spec"]["nodes"]["instances"][index],
             patch,
         );
+    }
+
+    /// Makes this the spec of the file's only KKMachineTemplate.
+    pub fn set_template(&mut self, spec: &Value) {
+        const KIND: &str = "KKMachineTemplate";
+        self.others.retain(|other| other["kind"] != KIND);
+        self.others
+            .push(object(KIND, "nodes", json!({"template": {"spec": spec}})));
+    }
+
+    /// Adds an entry to the KKCluster's `plugins`.
+    pub fn add_plugin(&mut self, entry: Value) {
+        add_plugin(&mut self.cluster, entry);
     }
 
     /// Writes a file into the lab's folder, and gives its path.

@@ -21,7 +21,7 @@ pub fn install_api(lab: &Lab) -> Result<()> {
 /// Installs the CRDs, labelled as `clusterctl init` would, and the RBAC.
 pub fn install_api_on(management: &Management) -> Result<()> {
     let crds = format!("--filename={}", checkout("crds").display());
-    management.kubectl(&["apply", "--server-side", &crds])?;
+    let names = management.kubectl(&["apply", "--server-side", "--output=name", &crds])?;
     management.kubectl(&[
         "label",
         "--overwrite",
@@ -29,9 +29,7 @@ pub fn install_api_on(management: &Management) -> Result<()> {
         "clusterctl.cluster.x-k8s.io=",
     ])?;
     management.apply(&fs::read_to_string(checkout("deploy/rbac.yaml"))?)?;
-    management
-        .kubectl(&["wait", "--for=condition=Established", "crd", "--all"])
-        .map(drop)
+    management.wait_until_served(&names)
 }
 
 impl Controller {

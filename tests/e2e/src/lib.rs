@@ -7,10 +7,12 @@ mod controller;
 mod light;
 mod manifests;
 mod paths;
+mod requests;
 
 pub use cli::{Cli, Report};
 pub use cluster::*;
 pub use controller::{Controller, install_api, install_api_on};
-pub use light::serve_light_files;
+pub use light::{serve_light_files, serve_light_files_but};
 pub use manifests::*;
-pub use paths::{checkout, program};
+pub use paths::{checkout, given_path, program};
+pub use requests::Requests;

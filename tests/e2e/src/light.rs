@@ -20,10 +20,15 @@ const ARCHIVES: [(&str, &[&str]); 3] = [
 /// Makes the lab's mirror serve scripts that do nothing in place of a node's 400 MB. The real
 /// plugins install and reset them as ever, but no host becomes a Node.
 pub fn serve_light_files(lab: &Lab) -> Result<()> {
+    serve_light_files_but(lab, &[])
+}
+
+/// Likewise, but the files of these names stay real.
+pub fn serve_light_files_but(lab: &Lab, real: &[&str]) -> Result<()> {
     let (mirror, tree) = (lab.mirror()?, lab.dir().join("light"));
     fs::create_dir_all(tree.join("bin"))?;
     let service = format!(
-        "#!/bin/sh\n[ $# = 0 ] || exec echo containerd v{}\nsystemd-notify --ready\nexec sleep infinity\n",
+        "#!/bin/sh\n[ $# = 0 ] || exec echo containerd v{}\nsystemd-notify --ready\nexec sleep 365d\n",
         parts::CONTAINERD
     );
     for member in ARCHIVES.iter().flat_map(|(_, members)| *members) {
@@ -41,6 +46,7 @@ pub fn serve_light_files(lab: &Lab) -> Result<()> {
             .iter()
             .find(|(start, _)| name.starts_with(start) && name.ends_with("gz"));
         let contents = match archive {
+            _ if real.contains(&name) => continue,
             Some((_, members)) => Command::new("tar")
                 .args(["--create", "--gzip", "--file=-"])
                 .args(*members)

@@ -97,6 +97,14 @@ pub fn kk_cluster(lab: &Lab, name: &str, instances: &[Value]) -> Result<Value> {
     Ok(object("KKCluster", name, spec))
 }
 
+/// Adds an entry to a KKCluster's `plugins`.
+pub fn add_plugin(kk_cluster: &mut Value, entry: Value) {
+    match &mut kk_cluster["spec"]["plugins"] {
+        Value::Array(entries) => entries.push(entry),
+        none => *none = json!([entry]),
+    }
+}
+
 /// Documents for `kubeadm init`. The lab's hosts share the real machine's kernel, whose connection
 /// tracking kube-proxy may not resize, and its disk, whose fullness must not evict their pods.
 pub fn component_configs() -> [Value; 2] {

@@ -1,7 +1,7 @@
 //! Where the checkout and its built programs are.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -12,8 +12,19 @@ pub fn checkout(path: &str) -> PathBuf {
         .join(path)
 }
 
+/// The path that an environment variable names, unless it is unset or empty.
+pub fn given_path(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
+
 /// A program of the workspace, built with the same profile as the running one.
+/// `KEYWAY_PROGRAM` names another build of `keyway`.
 pub fn program(name: &str) -> Result<PathBuf> {
+    if let Some(given) = given_path("KEYWAY_PROGRAM").filter(|_| name == "keyway") {
+        return Ok(path::absolute(given)?);
+    }
     let current = env::current_exe()?;
     let mut candidates = current
         .ancestors()

@@ -28,8 +28,8 @@ pub fn cache_dir() -> Result<PathBuf> {
 }
 
 /// A shell script that fills `$OUT`, which then moves to `$PART`, and its arguments.
-/// Together they are the part's key, so a
-/// part that takes another's path as an argument is built again whenever that one is.
+/// Together they are the part's key, so a part that takes another's path as an argument is
+/// built again whenever that one is.
 pub(crate) struct Recipe {
     name: String,
     script: &'static str,
@@ -72,8 +72,12 @@ impl Recipe {
             lock.lock()?;
             if !part.exists() {
                 prerequisites::install_tools()?;
-                self.build(&part, tools()?, lock)
-                    .with_context(|| format!("cannot build the lab's {}", self.name))?;
+                let tools = tools()?;
+                let build = || self.build(&part, tools.clone(), &lock);
+                // Most recipes download, which fails now and then.
+                let built = build().or_else(|_| build());
+                lock.unlock()?;
+                built.with_context(|| format!("cannot build the lab's {}", self.name))?;
             }
         }
         Ok(part)
@@ -90,7 +94,7 @@ impl Recipe {
         Ok(key)
     }
 
-    fn build(&self, part: &Path, tools: Option<PathBuf>, lock: File) -> Result<()> {
+    fn build(&self, part: &Path, tools: Option<PathBuf>, lock: &File) -> Result<()> {
         let scratch = part.with_added_extension("build");
         let log_path = part.with_added_extension("log");
         eprintln!(
@@ -131,7 +135,6 @@ impl Recipe {
             fs::rename(out, part)?;
         }
         fs::remove_dir_all(scratch)?;
-        lock.unlock()?;
         ensure!(
             status.success(),
             "its recipe failed ({status}):\n{}",

@@ -83,7 +83,7 @@ impl<'a> Clusterctl<'a> {
             self.cluster.apply(&any_fields_crd(kind).to_string())?;
         }
         self.cluster
-            .kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
+            .wait_until_served("issuers.cert-manager.io\ncertificates.cert-manager.io")?;
         let mut init = self.command();
         let output = init
             .arg("init")

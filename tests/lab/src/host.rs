@@ -279,7 +279,8 @@ impl Host {
         // It also fails for a boot that ended with a failed unit, which is the test's business.
         self.command("timeout")
             .args(["60", "systemctl", "is-system-running", "--wait"])
-            .output()?;
+            .run()
+            .ok();
         Ok(())
     }
 }

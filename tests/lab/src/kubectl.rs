@@ -12,6 +12,8 @@ use crate::run::Run;
 use crate::site::Site;
 use crate::wait::wait_for;
 
+const SERVING_TIMEOUT: Duration = Duration::from_secs(120);
+
 /// Talks to one cluster, as its administrator.
 #[derive(Clone, Debug)]
 pub struct Kubectl {
@@ -80,6 +82,15 @@ impl Kubectl {
     /// Like `get`, for a list: its items.
     pub fn list(&self, what: &str) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(what)?["items"].take())?)
+    }
+
+    /// Waits until kubectl can use the kinds of these CRDs, given as `--output=name` prints them.
+    /// That is later than their condition `Established`.
+    pub fn wait_until_served(&self, crds: &str) -> Result<()> {
+        let kinds = Vec::from_iter(crds.lines().filter_map(|name| name.rsplit('/').next()));
+        wait_for("the CRDs to be served", SERVING_TIMEOUT, || {
+            self.get(&kinds.join(",")).map(drop)
+        })
     }
 
     /// Gets `what` until `is_done` holds for it. After `timeout` it fails with the last state.

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -18,11 +18,10 @@ use crate::parts::{self, KUBERNETES};
 use crate::pki::Authority;
 use crate::process::Process;
 use crate::run::Run;
+use crate::server::lock;
 use crate::site::{GATEWAY, Site};
-use crate::wait::{in_parallel, wait_for};
+use crate::wait::in_parallel;
 use crate::workload::Workload;
-
-const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One of Cluster API's managers.
 struct Manager {
@@ -74,7 +73,9 @@ pub struct Management {
     /// 0 for a lab's first management cluster.
     number: u16,
     api_server: Mutex<Option<Process>>,
-    processes: Vec<Process>,
+    etcd: Option<Process>,
+    /// Cluster API's, and Kubernetes' own.
+    managers: Mutex<Vec<Process>>,
 }
 
 impl Deref for Management {
@@ -97,7 +98,8 @@ impl Management {
             cluster_api: parts::cluster_api()?,
             number,
             api_server: Mutex::default(),
-            processes: Vec::new(),
+            etcd: None,
+            managers: Mutex::default(),
             dir,
         };
         let user = json!({
@@ -110,11 +112,26 @@ impl Management {
         management.restart_api_server()?;
         // All of them first, since the managers look up each other's kinds as they start.
         in_parallel(&MANAGERS, |manager| management.install_crds(manager))?;
-        let managers = in_parallel(&MANAGERS, |manager| management.start_manager(manager))?;
-        management.processes.extend(managers);
+        let mut managers = in_parallel(&MANAGERS, |manager| management.start_manager(manager))?;
         // Last, since its garbage collector looks for new kinds only twice a minute.
-        management.start_controller_manager()?;
+        managers.push(management.start_controller_manager()?);
+        management.managers = managers.into();
         Ok(management)
+    }
+
+    /// Leaves only etcd and the API server, which then calls no webhook.
+    pub fn stop_managers(&self) -> Result<()> {
+        let webhooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
+        self.kubectl(&["delete", webhooks, "--all"])?;
+        let selector = "--selector=cluster.x-k8s.io/provider";
+        let crds = self.kubectl(&["get", "crds", "--output=name", selector])?;
+        let patch = r#"--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}"#;
+        self.command()
+            .args(["patch", "--type=merge", patch])
+            .args(crds.lines())
+            .run()?;
+        lock(&self.managers).clear();
+        Ok(())
     }
 
     fn spawn(&self, name: &str, program: &Path, arguments: &[&str]) -> Result<Process> {
@@ -147,17 +164,13 @@ impl Management {
                 self.port(ETCD_PORT + 1)
             ),
         ];
-        let etcd = self.spawn("etcd", &parts::etcd()?, &arguments)?;
-        self.processes.push(etcd);
+        self.etcd = Some(self.spawn("etcd", &parts::etcd()?, &arguments)?);
         Ok(())
     }
 
     /// Kills the API server, starts it again, and waits until it is ready.
     pub fn restart_api_server(&self) -> Result<()> {
-        let mut running = self
-            .api_server
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&self.api_server);
         *running = None;
         let arguments = [
             &format!("--etcd-servers={}", self.etcd_url()),
@@ -183,7 +196,7 @@ impl Management {
         Ok(())
     }
 
-    fn start_controller_manager(&mut self) -> Result<()> {
+    fn start_controller_manager(&self) -> Result<Process> {
         let name = "kube-controller-manager";
         let arguments = [
             "--kubeconfig=admin.kubeconfig",
@@ -195,8 +208,7 @@ impl Management {
         let mut process =
             self.spawn(name, &parts::kubernetes(KUBERNETES)?.join(name), &arguments)?;
         process.wait_until_ready(|| self.get("serviceaccount/default").map(drop))?;
-        self.processes.push(process);
-        Ok(())
+        Ok(process)
     }
 
     fn start_manager(&self, manager: &Manager) -> Result<Process> {
@@ -251,13 +263,7 @@ impl Management {
             .args(["patch", "--type=merge", "--patch", &patch.to_string()])
             .args(names.lines())
             .run()?;
-        let kinds: Vec<_> = names
-            .lines()
-            .filter_map(|name| name.rsplit('/').next())
-            .collect();
-        wait_for("the CRDs to be served", TIMEOUT, || {
-            self.get(&kinds.join(",")).map(drop)
-        })
+        self.wait_until_served(&names)
     }
 
     fn install_webhooks(&self, manager: &Manager) -> Result<()> {

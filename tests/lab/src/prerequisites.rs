@@ -19,7 +19,7 @@ const REQUIRED: [(&str, &str); 4] = [
 ];
 
 /// Files that the lab needs, and the Debian package of each.
-const INSTALLABLE: [(&str, &str); 11] = [
+const INSTALLABLE: [(&str, &str); 12] = [
     ("/bin/ip", "iproute2"),
     ("/bin/kill", "procps"),
     ("/usr/bin/curl", "curl"),
@@ -29,6 +29,7 @@ const INSTALLABLE: [(&str, &str); 11] = [
     ("/usr/bin/gpg-agent", "gpg-agent"),
     ("/usr/bin/mmdebstrap", "mmdebstrap"),
     ("/usr/bin/ssh-keygen", "openssh-client"),
+    ("/usr/bin/time", "time"),
     ("/usr/include/unistd.h", "libc6-dev"),
     (
         "/usr/share/keyrings/debian-archive-keyring.gpg",

@@ -1,6 +1,5 @@
 //! The address that several control planes share.
 
-use std::env;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,15 +7,14 @@ use keyway_lab::{Host, Lab, in_parallel};
 use serde_json::json;
 
 use super::Cluster;
+use crate::given_path;
 
 /// The endpoint of a cluster with several control planes.
 pub const VIRTUAL_ADDRESS: &str = "10.77.0.100";
 
 /// kube-vip's program, if `KEYWAY_KUBE_VIP` names one.
 pub fn kube_vip_program() -> Option<PathBuf> {
-    env::var_os("KEYWAY_KUBE_VIP")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from)
+    given_path("KEYWAY_KUBE_VIP")
 }
 
 /// Boots hosts whose own keepalived puts [`VIRTUAL_ADDRESS`] on one with a ready API server.
