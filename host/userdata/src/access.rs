@@ -1,5 +1,7 @@
 //! Keeps bootstrap data from locking Keyway out, which would leave a machine that cannot be reset.
 
+use keyway_model::is_within;
+
 use crate::Problem;
 use crate::action::{Action, Existing, Guard, User, Write};
 
@@ -127,11 +129,6 @@ pub fn protect(actions: &mut [Action], login: &str, problems: &mut Vec<Problem>)
         };
         problems.extend(refused.map(|place| Problem::new(place, LOCKS_OUT)));
     }
-}
-
-fn is_within(path: &str, folder: &str) -> bool {
-    path.strip_prefix(folder)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn is_key_file(path: &str, key_folder: &str) -> bool {

@@ -25,8 +25,23 @@ pub enum Action {
     Start(Vec<String>),
 }
 
+impl Action {
+    /// The file, if this writes one that is neither a unit's nor has a [`Guard`].
+    pub fn plain_file(&self) -> Option<&Write> {
+        match self {
+            Self::Write(file) if file.guard.is_none() && !is_for_unit(&file.path) => Some(file),
+            _ => None,
+        }
+    }
+}
+
+/// Whether systemd must reload after a change to `path`. That includes its `system.conf`.
+pub fn is_for_unit(path: &str) -> bool {
+    path.starts_with(UNIT_FOLDER)
+}
+
 /// A name or number each. What is not given is left as it is.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Owner {
     pub user: Option<String>,
     pub group: Option<String>,
@@ -95,6 +110,15 @@ impl Write {
             remark: None,
         }
     }
+
+    /// The owner of the folders that must be made for it, as `chown` takes it, or empty.
+    pub fn parents_owner(&self) -> String {
+        if self.owns_parents {
+            self.owner.argument()
+        } else {
+            String::new()
+        }
+    }
 }
 
 pub struct Folder {
@@ -132,7 +156,7 @@ impl Commands {
         if line.ends_with('\r') {
             return Err(Error::refused(
                 "the script",
-                "has CRLF line ends, which a shell cannot run",
+                "has CRLF line ends, which a shell cannot run: save it with LF",
             ));
         }
         if !line.starts_with('/') || line.contains('\0') {

@@ -58,12 +58,15 @@ impl Error {
     pub fn remedy(&self) -> String {
         match self {
             Self::UnknownFormat => {
-                "begin the data with #cloud-config or #!, or give Ignition JSON; MIME archives, #include and boot hooks are not supported"
+                "begin the data with #cloud-config or #!, or give Ignition JSON, and save it as UTF-8; MIME archives, #include and boot hooks are not supported"
             }
             Self::TooLarge(_) => "make the data smaller, and have a command download large files",
-            Self::Syntax { .. } => {
-                "correct the bootstrap configuration; a command that holds ': ' or begins with '[' needs quotes"
+            Self::Syntax {
+                language: "YAML", ..
+            } => {
+                "correct that line, with plain spaces for indentation and after colons; a command that holds ': ' or begins with '[' needs quotes"
             }
+            Self::Syntax { .. } => "correct that line, and save the data as UTF-8",
             Self::Template { .. } => {
                 "use a variable listed in docs/bootstrap-data.md, or put text that is not Jinja between {% raw %} and {% endraw %}"
             }

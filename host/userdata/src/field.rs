@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use keyway_model::normal_path;
 use serde_json::Value;
 
 use crate::Problem;
@@ -197,7 +198,8 @@ impl<'a> Field<'a> {
     /// Like [`Self::checked_name`], for `/etc/passwd`, where a colon ends a field.
     pub fn checked_account(&self, name: &str) -> Option<String> {
         if name.contains(':') {
-            return self.wrong("is not a valid name");
+            self.refuse("is not a valid name");
+            return None;
         }
         self.checked_name(name)
     }
@@ -209,18 +211,9 @@ impl<'a> Field<'a> {
     /// An absolute path with no `.`, `..` or double slash. A relative one starts at the root.
     pub fn path(&self) -> Option<String> {
         let text = self.line()?;
-        let mut parts = Vec::new();
-        for part in text.split('/') {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop()),
-                _ => parts.push(part),
-            }
-        }
-        if parts.is_empty() || text.len() >= LONGEST_LINE {
-            return self.wrong("must be a path below /, shorter than 4096 bytes");
-        }
-        Some(format!("/{}", parts.join("/")))
+        normal_path(&format!("/{text}"))
+            .filter(|path| path != "/" && text.len() < LONGEST_LINE)
+            .or_else(|| self.wrong("must be a path below /, with no tab, shorter than 4096 bytes"))
     }
 
     /// Refuses the value unless it is empty.

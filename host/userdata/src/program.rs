@@ -75,7 +75,7 @@ fn files(actions: &[Action]) -> Vec<File> {
             Action::Mount(mount) => (
                 "/etc/fstab",
                 None,
-                mount.device.len() + script::fstab_tail(mount).len(),
+                mount.device.len() + script::fstab_tail(mount).len() + 1,
                 true,
             ),
             _ => continue,

@@ -41,6 +41,12 @@ struct Size {
 }
 
 impl Size {
+    /// A list or a map, less what it holds.
+    const COLLECTION: Self = Self {
+        values: 1,
+        bytes: 0,
+    };
+
     fn add(&mut self, more: Self) -> Result<(), Error> {
         self.values += more.values;
         self.bytes += more.bytes;
@@ -149,13 +155,7 @@ impl Reader<'_> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Value, Error> {
-        self.count(
-            Size {
-                values: 1,
-                bytes: 0,
-            },
-            depth,
-        )?;
+        self.count(Size::COLLECTION, depth)?;
         let mut items = Vec::new();
         while let Some(item) = self.value(depth)? {
             items.push(item);
@@ -164,13 +164,7 @@ impl Reader<'_> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Error> {
-        self.count(
-            Size {
-                values: 1,
-                bytes: 0,
-            },
-            depth,
-        )?;
+        self.count(Size::COLLECTION, depth)?;
         let mut map = Map::new();
         while let Some(key) = self.value(depth)? {
             let value = self.value(depth)?.unwrap_or_default();

@@ -50,7 +50,7 @@ fn in_order(modules: &Keys, budget: &mut Budget) -> Result<Vec<Action>, Error> {
     let mut actions = Vec::new();
     actions.extend(commands(modules, "bootcmd"));
     actions.extend(files.early);
-    actions.extend(system::mounts(modules));
+    actions.extend(system::mounts(modules, budget)?);
     actions.extend(system::hostname(modules));
     actions.extend(system::certificates(
         &modules.either("ca_certs", "ca-certs"),

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
+use crate::Error;
 use crate::action::{Action, DEFAULT_MODE, Mount, Ntp, Write};
 use crate::field::{Field, Keys};
+use crate::limits::Budget;
 
 const FSTAB_DEFAULTS: [&str; 4] = ["auto", "defaults,nofail,_netdev", "0", "2"];
 const NTP_CLIENTS: [&str; 3] = ["chrony", "systemd-timesyncd", "ntp"];
 
-pub fn mounts(modules: &Keys) -> Vec<Action> {
+pub fn mounts(modules: &Keys, budget: &mut Budget) -> Result<Vec<Action>, Error> {
     let defaults = modules.get("mount_default_fields").list();
     let defaults: Vec<_> = defaults.iter().take(6).map(Field::line).collect();
     let mut mounts = Vec::new();
@@ -34,6 +36,8 @@ pub fn mounts(modules: &Keys) -> Vec<Action> {
                 .or_else(|| defaults.get(position)?.clone())
                 .unwrap_or_else(|| usual.to_owned())
         });
+        // The defaults are copied for each entry, so the size of the document does not bound them.
+        budget.spend(rest.iter().map(String::len).sum())?;
         let folder = if rest[0] == "swap" {
             Some("none".to_owned())
         } else {
@@ -50,12 +54,12 @@ pub fn mounts(modules: &Keys) -> Vec<Action> {
             .get(&mount.device)
             .is_none_or(|end| index >= end)
     };
-    mounts
+    Ok(mounts
         .into_iter()
         .enumerate()
         .filter(stands)
         .map(|(_, mount)| Action::Mount(mount))
-        .collect()
+        .collect())
 }
 
 fn device(field: &Field) -> Option<String> {

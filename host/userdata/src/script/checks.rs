@@ -5,12 +5,18 @@ use std::collections::HashSet;
 use crate::action::{Action, Existing, Guard, Owner, UNIT_FOLDER};
 use crate::quote::call;
 
+/// Each check once.
 pub fn for_actions(actions: &[Action]) -> Vec<String> {
-    let mut earlier = Earlier::default();
+    let mut earlier = Earlier {
+        accounts: ["root"].into(),
+        ..Earlier::default()
+    };
     let mut checks = Vec::new();
     for action in actions {
         earlier.check(action, &mut checks);
     }
+    let mut seen = HashSet::new();
+    checks.retain(|check| seen.insert(check.clone()));
     checks
 }
 

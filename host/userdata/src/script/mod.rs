@@ -1,10 +1,9 @@
 //! Writes actions as one script: checks, then steps, then the verdict.
 
+mod batch;
 mod checks;
 mod leftovers;
 mod steps;
-
-use std::collections::BTreeSet;
 
 pub use steps::fstab_tail;
 
@@ -15,10 +14,14 @@ use crate::{Machine, Problem};
 /// Cluster API's bootstrap providers create this file to report success.
 const SENTINEL: &str = "/run/cluster-api/bootstrap-success.complete";
 
-const LIBRARY: &str = concat!(
+/// All that plain files and commands need.
+const CORE: &str = concat!(
     include_str!("../shell/common.sh"),
     include_str!("../shell/run.sh"),
     include_str!("../shell/files.sh"),
+);
+
+const ACCOUNTS_AND_SYSTEM: &str = concat!(
     include_str!("../shell/accounts.sh"),
     include_str!("../shell/system.sh"),
 );
@@ -30,14 +33,14 @@ pub const UNDO: &str = concat!(
 );
 
 pub fn write(actions: &[Action], machine: &Machine) -> String {
-    let mut lines = vec![LIBRARY.to_owned(), exports(machine)];
+    let mut lines = vec![CORE.to_owned(), exports(machine)];
+    let is_simple =
+        |action: &Action| matches!(action, Action::Run(_)) || action.plain_file().is_some();
+    if !actions.iter().all(is_simple) {
+        lines.push(ACCOUNTS_AND_SYSTEM.to_owned());
+    }
     lines.push(call("begin", [&machine.login_user]));
-    let mut seen = BTreeSet::new();
-    lines.extend(
-        checks::for_actions(actions)
-            .into_iter()
-            .filter(|c| seen.insert(c.clone())),
-    );
+    lines.extend(checks::for_actions(actions));
     lines.push("end_checks".to_owned());
     lines.extend(leftovers::marks(actions, SENTINEL));
     if actions
@@ -47,8 +50,8 @@ pub fn write(actions: &[Action], machine: &Machine) -> String {
     {
         lines.push(call("expect_sentinel", [SENTINEL]));
     }
-    for action in actions {
-        lines.extend(steps::for_action(action, machine));
+    for batch in batch::split(actions) {
+        lines.extend(batch::steps(batch, machine));
     }
     lines.push("finish\n".to_owned());
     lines.join("\n")

@@ -1,7 +1,7 @@
 //! Each action as calls to the functions in `shell/`.
 
 use crate::Machine;
-use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, UNIT_FOLDER, Unit, User, Write};
+use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, Unit, User, Write, is_for_unit};
 use crate::program::title;
 use crate::quote::{call, print, word};
 
@@ -54,11 +54,11 @@ pub fn for_action(action: &Action, machine: &Machine) -> Vec<String> {
         .collect()
 }
 
-/// A line of fstab, less its device.
+/// A line of fstab, less its device and its end.
 pub fn fstab_tail(mount: &Mount) -> String {
     let [kind, options, dump, pass] = mount.rest.each_ref().map(|field| escape_for_fstab(field));
     let folder = escape_for_fstab(&mount.folder);
-    format!("\t{folder}\t{kind}\t{options},comment=cloudconfig\t{dump}\t{pass}\n")
+    format!("\t{folder}\t{kind}\t{options},comment=cloudconfig\t{dump}\t{pass}")
 }
 
 fn escape_for_fstab(field: &str) -> String {
@@ -68,12 +68,13 @@ fn escape_for_fstab(field: &str) -> String {
         .replace('\t', r"\011")
 }
 
-fn feed(input: &[u8], command: &str) -> String {
-    format!("{} | {command}", print(input))
+/// A call whose last arguments are a command that prints `input`.
+fn feed(input: &[u8], call: &str) -> String {
+    format!("{call} {}", print(input))
 }
 
 /// With five digits, `chmod` clears a folder's set-ID bits too.
-fn octal(mode: Option<u32>) -> String {
+pub fn octal(mode: Option<u32>) -> String {
     mode.map(|mode| format!("{mode:05o}")).unwrap_or_default()
 }
 
@@ -88,22 +89,17 @@ fn write(file: &Write) -> Vec<String> {
         Some(Guard::Sshd) => "put_sshd_file",
         Some(Guard::Sudo) => "put_sudoers_file",
     };
-    let owner = file.owner.argument();
-    let parents_owner = if file.owns_parents {
-        owner.as_str()
-    } else {
-        ""
-    };
+    let (owner, parents_owner) = (file.owner.argument(), file.parents_owner());
     let put = call(
         function,
-        [&file.path, how, &octal(file.mode), &owner, parents_owner],
+        [&file.path, how, &octal(file.mode), &owner, &parents_owner],
     );
     keep_if_unit(&file.path, feed(&file.content, &put))
 }
 
 /// Undoing restarts units, so it has to restore their files itself, first.
 fn keep_if_unit(path: &str, put: String) -> Vec<String> {
-    if !path.starts_with(UNIT_FOLDER) {
+    if !is_for_unit(path) {
         return vec![put];
     }
     vec![call("keep_unit_file", [path]), put, call("seal", [path])]
@@ -147,10 +143,7 @@ fn add_user(user: &User) -> Vec<String> {
 
 fn trust(certificates: &[String]) -> Vec<String> {
     let put = |(index, certificate): (usize, &String)| {
-        feed(
-            certificate.as_bytes(),
-            &format!("put_certificate {}", index + 1),
-        )
+        call("put_certificate", [&(index + 1).to_string(), certificate])
     };
     let mut commands = vec!["open_trust_store".to_owned()];
     commands.extend(certificates.iter().enumerate().map(put));

@@ -66,9 +66,9 @@ add_key() {
 	fi
 	has_line "$(as_user "$1" cat "$keys" 2>/dev/null)" "$2" && return
 	exists "$keys" || remember drop_if_empty "$keys" || return
-	line_end=$(line_end_for "$keys" && echo .)
+	line=$(print_next_line "$keys" "$2")
 	remember drop_line "$1" "$keys" "$2" &&
-		printf '%s%s\n' "${line_end%.}" "$2" | (umask 077 && as_user "$1" tee -a "$keys" >/dev/null) &&
+		printf '%s\n' "$line" | (umask 077 && as_user "$1" tee -a "$keys" >/dev/null) &&
 		label "$keys"
 }
 
@@ -93,12 +93,12 @@ sshd_facts() { ! "$(command -v sshd)" -t >/dev/null 2>&1 || echo valid; }
 put_guarded_file() {
 	facts=$1
 	shift
-	before=$("$facts" "$1" </dev/null)
-	copy_aside "$1" "$scratch/guarded" && put_file "$@" || return
-	after=$("$facts" "$1" </dev/null)
+	before=$("$facts" "$1")
+	copy_aside "$1" "$scratch.guarded" && put_file "$@" || return
+	after=$("$facts" "$1")
 	for fact in $before; do
 		has_line "$after" "$fact" && continue
-		restore "$1" "$scratch/guarded"
+		restore "$1" "$scratch.guarded"
 		say "$1 is invalid or would lock Keyway out, and was put back"
 		return 1
 	done

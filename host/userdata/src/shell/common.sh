@@ -6,7 +6,8 @@
 state=${KEYWAY_STATE:?}
 journal=$state/journal
 kept=$state/kept
-separator=$(printf '\037')
+# Begins the name of each file that is needed only during the run.
+scratch=$state/scratch
 newline='
 '
 PATH=${PATH:+$PATH:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -35,8 +36,8 @@ as_user() (
 	exec setpriv --reuid "$(id -u "$user")" --regid "$(id -g "$user")" --init-groups "$@"
 )
 
-# Where the earlier state of a path is kept.
-slot() { printf '%s/%s' "$kept" "$(printf %s "$1" | sha256sum | cut -c-32)"; }
+# Sets slot to the folder where the earlier state of a path is kept.
+find_slot() { slot=$(printf %s "$1" | sha256sum) && slot=$kept/${slot%% *}; }
 
 fingerprint() {
 	if [ -L "$1" ]; then readlink "$1"; elif [ -f "$1" ]; then sha256sum <"$1"; fi

@@ -1,8 +1,11 @@
 # shellcheck shell=sh disable=SC2154 # Follows common.sh and run.sh.
-# Files, folders and links.
+# Files, folders and links. A process costs far more than all else here, so few are started.
+
+# The empty files that make_files has left with their rights: a mode and a path on each line.
+made=
 
 need_owner() {
-	{ : >"$scratch/owner" && chown "$1" "$scratch/owner" 2>/dev/null; } ||
+	{ create_private "$scratch.owner" && chown "$1" "$scratch.owner" 2>/dev/null; } ||
 		lacks "the owner $1 does not exist when files are written (in cloud-config, that is before users are made, unless the file has defer: true)"
 }
 
@@ -19,41 +22,86 @@ need_free_link() {
 	[ "$(readlink "$1")" = "$2" ] || need_free_path "$1"
 }
 
-label() { ! have restorecon || restorecon "$1" 2>/dev/null || :; }
+label() { ! have restorecon || restorecon "$@" 2>/dev/null || :; }
 
-# set_rights PATH MODE OWNER: either may be empty. chown clears set-ID bits, so it comes first.
+# The script runs as root. A shell that lacks these tests says no, which only costs a process.
+# shellcheck disable=SC3067,SC3068
+belong_to_root() {
+	for owned; do
+		{ [ -O "$owned" ] && [ -G "$owned" ]; } 2>/dev/null || return
+	done
+}
+
+# set_rights MODE OWNER PATH...: the first two may be empty. chown clears set-ID bits, so it comes
+# first. The umask cannot stand in for chmod, as a folder's default ACL overrides it.
 set_rights() {
-	{ [ -z "$3" ] || chown "$3" "$1"; } && { [ -z "$2" ] || chmod "$2" "$1"; }
+	new_mode=$1 new_owner=$2
+	shift 2
+	case $new_owner in
+	'') ;;
+	root:root) belong_to_root "$@" || chown "$new_owner" "$@" ;;
+	*) chown "$new_owner" "$@" ;;
+	esac && { [ -z "$new_mode" ] || chmod "$new_mode" "$@"; }
 }
 
 # make_folders PATH [OWNER]
 make_folders() {
 	[ -d "${1:-/}" ] && return
 	make_folders "${1%/*}" "${2-}" && note drop_folder "$1" && mkdir -m 755 "$1" &&
-		set_rights "$1" '' "${2-}" && label "$1"
+		set_rights '' "${2-}" "$1" && label "$1"
 }
 
-# put_file PATH overwrite|append|replace MODE OWNER PARENTS_OWNER, from standard input.
-# The file has its owner and mode before it has any content.
-put_file() (
-	mode=$3
-	make_folders "${1%/*}" "$5" || exit
-	if [ -L "$1" ] && [ "$2" = replace ]; then rm -f "$1" || exit; fi
+# make_files MODE OWNER PARENTS_OWNER PATH...: creates those that are missing, and gives them all
+# their rights in one call, which put_file then need not do.
+make_files() {
+	mode=$1 owner=$2 parents_owner=$3
+	shift 3
+	for path; do
+		shift
+		exists "$path" && continue
+		{ make_folders "${path%/*}" "$parents_owner" && create_private "$path"; } || fail "cannot write $path"
+		set -- "$@" "$path"
+		made="$made$mode $path$newline"
+	done
+	[ $# = 0 ] || { set_rights "$mode" "$owner" "$@" && label "$@"; } || fail "cannot write $1"
+}
+
+forget_made_files() { made=; }
+
+# put_file PATH overwrite|append|replace MODE OWNER PARENTS_OWNER COMMAND...: writes what the
+# command prints. The file has its owner and mode before it has any content.
+put_file() {
+	file=$1 how=$2 mode=$3 owner=$4 parents_owner=$5 target=
+	shift 5
+	if has_line "$made" "$mode $file"; then
+		into_file "$@"
+		return
+	fi
+	make_folders "${file%/*}" "$parents_owner" || return
+	if [ -L "$file" ] && [ "$how" = replace ]; then rm -f "$file" || return; fi
 	# The ledger has the link, but not what it leads to.
-	target=
-	if [ -L "$1" ]; then target=$(readlink -m "$1") && keep "$target" || exit; fi
-	[ -e "$1" ] || mode=${mode:-644}
-	umask 077
-	if [ "$2" = append ]; then exec >>"$1"; else exec >"$1"; fi
-	set_rights "$1" "$mode" "$4" && cat && label "$1" && { [ -z "$target" ] || seal "$target"; }
-)
+	if [ -L "$file" ]; then target=$(readlink -m "$file") && keep "$target" || return; fi
+	if [ -e "$file" ]; then
+		# It may be one of them under another name or mode.
+		forget_made_files
+	else
+		mode=${mode:-644}
+		create_private "$file" || return
+	fi
+	into_file with_rights "$@" && label "$file" && { [ -z "$target" ] || seal "$target"; }
+}
+
+# The two halves of put_file's write. The file is open before it is given away.
+into_file() { if [ "$how" = append ]; then "$@" >>"$file"; else "$@" >"$file"; fi; }
+
+with_rights() { set_rights "$mode" "$owner" "$file" && "$@"; }
 
 # put_folder PATH MODE OWNER
 put_folder() {
 	if [ -d "$1" ]; then
 		remember restore_rights "$1" "0$(stat -Lc %04a "$1")" "$(stat -Lc %u:%g "$1")" || return
 	fi
-	make_folders "$1" && set_rights "$1" "$2" "$3"
+	make_folders "$1" && set_rights "$2" "$3" "$1"
 }
 
 # put_link PATH TARGET hard|symbolic OWNER
@@ -67,16 +115,20 @@ put_link() {
 copy_aside() { rm -f "$2" && { ! exists "$1" || cp -a "$1" "$2"; }; }
 
 # Has undo.sh put a file back as it is now.
-keep() (
-	slot=$(slot "$1")
-	[ -d "$slot" ] || { mkdir "$slot" && copy_aside "$1" "$slot/before" && remember put_back "$1"; }
-)
+keep() {
+	find_slot "$1" || return
+	[ -d "$slot" ] ||
+		{ (umask 077 && exec mkdir -p "$slot") && copy_aside "$1" "$slot/before" && remember put_back "$1"; }
+}
 
 # Records what was written to a kept file, so that a later edit can be told from it.
-seal() { fingerprint "$1" >"$(slot "$1")/written"; }
+seal() { find_slot "$1" && fingerprint "$1" >"$slot/written"; }
 
 # put_kept_file, with the arguments of put_file.
 put_kept_file() { keep "$1" && put_file "$@" && seal "$1"; }
 
-# Ends an unfinished last line, so that what is appended starts on its own.
-line_end_for() { [ ! -s "$1" ] || [ -z "$(tail -c 1 "$1")" ] || echo; }
+# print_next_line FILE LINE: to append to the file, whose own last line may be unfinished.
+print_next_line() {
+	[ ! -s "$1" ] || [ -z "$(tail -c 1 "$1")" ] || echo
+	printf '%s\n' "$2"
+}

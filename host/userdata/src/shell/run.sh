@@ -1,9 +1,7 @@
 # shellcheck shell=sh disable=SC2154 # Follows common.sh.
 # The course of a run: checks, commands, the verdict and tidying up.
 
-scratch=$state/scratch
 lacking=
-discards=
 sentinel=
 status=0
 unit_drop_ins=
@@ -17,16 +15,22 @@ fail() {
 begin() {
 	# shellcheck disable=SC2034 # For accounts.sh.
 	login=$1
+	{ create_private "$journal" && create_private "$scratch.discards"; } || fail "cannot write to $state"
 	trap tidy_up EXIT
 	trap 'fail "the bootstrap was stopped by a signal"' HUP INT TERM
-	(umask 077 && mkdir -p "$scratch" "$kept" && : >>"$journal") || fail "cannot write to $state"
+}
+
+# Makes an empty file that only root can read, unless there is one.
+create_private() {
+	umask 077
+	true >>"$1"
+	set -- $?
+	umask 022
+	return "$1"
 }
 
 # Notes a call for undo.sh to make. It comes before the change that it undoes.
-note() (
-	IFS=$separator
-	printf '%s\n' "$*" >>"$journal"
-)
+note() { printf '%s\037%s\037%s\037%s\n' "$1" "${2-}" "${3-}" "${4-}" >>"$journal"; }
 
 # Like note, for a change that must be undone even after a power cut.
 remember() { note "$@" && sync "$journal"; }
@@ -46,33 +50,40 @@ end_checks() {
 	[ -z "$lacking" ] || fail "the machine cannot run this bootstrap data, and none of it was run"
 }
 
-discard_at_end() {
-	for path; do discards=$discards$path$newline; done
-}
+discard_at_end() { printf '%s\n' "$@" >>"$scratch.discards" || fail "cannot write to $state"; }
 
 tidy_up() {
 	for path in $unit_drop_ins; do
 		rm -f "$path" && rmdir --ignore-fail-on-non-empty "${path%/*}"
 	done
 	[ -z "$unit_drop_ins" ] || systemctl daemon-reload
-	printf %s "$discards" | while IFS= read -r path; do rm -f "$path"; done
-	rm -rf "$scratch"
+	set --
+	while IFS= read -r path; do
+		set -- "$@" "$path"
+		[ $# -lt 64 ] || { rm -f "$@"; set --; }
+	done <"$scratch.discards"
+	rm -f "$@" "$scratch".*
 }
 
 # One from an earlier life of the machine would pass for success.
 expect_sentinel() {
 	sentinel=$1
-	{ note drop_file "$1" && rm -f "$1"; } || fail "cannot remove the old $1"
+	{ note drop_file "$1" && { ! exists "$1" || rm -f "$1"; }; } || fail "cannot remove the old $1"
 }
 
-put_script() { (umask 077 && cat >"$scratch/$1"); }
+# put_script NAME COMMAND...: stores what the command prints.
+put_script() {
+	script=$scratch.$1
+	shift
+	create_private "$script" && "$@" >"$script"
+}
 
 # run_script NAME INTERPRETER...: as with cloud-init, a failure does not stop what follows.
 run_script() {
 	name=$1
 	shift
 	(
-		set -- "$@" "$scratch/$name"
+		set -- "$@" "$scratch.$name"
 		unset KEYWAY_STATE
 		export_environment
 		exec "$@"

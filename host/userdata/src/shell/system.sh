@@ -13,8 +13,8 @@ add_mount() {
 		break
 	done
 	if ! findmnt --fstab --source "$device" --mountpoint "$2" >/dev/null 2>&1; then
-		note reload_later && remember drop_line root /etc/fstab "$3${4%"$newline"}" || return
-		{ line_end_for /etc/fstab && printf %s "$3$4"; } | put_file /etc/fstab append '' '' '' &&
+		note reload_later && remember drop_line root /etc/fstab "$3$4" || return
+		put_file /etc/fstab append '' '' '' print_next_line /etc/fstab "$3$4" &&
 			systemctl daemon-reload || return
 	fi
 	if [ "$2" = none ]; then
@@ -36,7 +36,7 @@ need_timezone() {
 
 set_timezone() {
 	[ -f "/usr/share/zoneinfo/$1" ] && put_link /etc/localtime "/usr/share/zoneinfo/$1" symbolic '' &&
-		{ [ ! -f /etc/timezone ] || echo "$1" | put_kept_file /etc/timezone overwrite '' '' ''; }
+		{ [ ! -f /etc/timezone ] || put_kept_file /etc/timezone overwrite '' '' '' echo "$1"; }
 }
 
 need_trust_store() {
@@ -45,7 +45,8 @@ need_trust_store() {
 
 open_trust_store() { find_trust_store && remember forget_certificates; }
 
-put_certificate() { put_kept_file "$trust_store/keyway-bootstrap-$1.crt" overwrite 644 '' ''; }
+# put_certificate NUMBER TEXT
+put_certificate() { put_kept_file "$trust_store/keyway-bootstrap-$1.crt" overwrite 644 '' '' printf %s "$2"; }
 
 is_unit() { [ "$(systemctl show --property LoadState --value -- "$1" 2>/dev/null)" = loaded ]; }
 
@@ -83,11 +84,11 @@ ntp_sources() {
 set_up_ntp() {
 	find_ntp_client "$1" || { need_ntp_client "$1"; return 1; }
 	if [ -n "$2$3" ] && [ -n "$ntp_config" ]; then
-		ntp_sources "$2" "$3" >"$scratch/ntp" &&
-			put_kept_file "$ntp_config" overwrite '' '' '' <"$scratch/ntp" || return
+		sources=$(ntp_sources "$2" "$3") &&
+			put_kept_file "$ntp_config" overwrite '' '' '' printf '%s\n' "$sources" || return
 	elif [ -n "$2$3" ]; then
-		printf '[Time]\nNTP=%s\n' "$2${2:+${3:+ }}$3" |
-			put_kept_file /etc/systemd/timesyncd.conf.d/keyway-bootstrap.conf overwrite 644 '' '' || return
+		put_kept_file /etc/systemd/timesyncd.conf.d/keyway-bootstrap.conf overwrite 644 '' '' \
+			printf '[Time]\nNTP=%s\n' "$2${2:+${3:+ }}$3" || return
 	fi
 	set_up_unit "$ntp_unit" enable refresh && systemctl start "$ntp_unit"
 }
@@ -123,7 +124,7 @@ set_up_unit() {
 
 unit_environment=/run/keyway-bootstrap.env
 
-put_unit_environment() { put_file "$unit_environment" replace 600 '' ''; }
+put_unit_environment() { put_file "$unit_environment" replace 600 '' '' "$@"; }
 
 # While the script runs, a service of the data gets its environment from a file that a reboot
 # clears. With the file as its condition too, an interrupted service does not run a second time.
@@ -143,7 +144,7 @@ tie_to_this_run() {
 divert_output() {
 	grep -q '^Type=oneshot' "/etc/systemd/system/$1" && [ ! -e /sys/fs/selinux/enforce ] || return 0
 	grep -Eq '^Standard(Output|Error)=' "/etc/systemd/system/$1" ||
-		printf 'StandardOutput=append:%s/%s.log\n' "$scratch" "$1"
+		printf 'StandardOutput=append:%s.%s.log\n' "$scratch" "$1"
 }
 
 start_units() {
@@ -170,5 +171,5 @@ start_units() {
 
 show_log() {
 	journalctl --quiet --no-pager --output cat --since "@$since" --unit "$1"
-	cat "$scratch/$1.log" 2>/dev/null || :
+	cat "$scratch.$1.log" 2>/dev/null || :
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2317,SC2329 # Follows common.sh. The journal names the calls.
 # Makes the calls in the journal, last first. Each is safe if its change was never made.
 
+separator=$(printf '\037')
 reload=
 restarts=
 folders=
@@ -17,7 +18,7 @@ drop_home() { rm -rf --one-file-system "$1"; }
 restore_rights() { [ ! -d "$1" ] || { chown "$3" "$1" && chmod "$2" "$1"; }; }
 
 put_back() {
-	slot=$(slot "$1")
+	find_slot "$1" || return
 	if [ -f "$slot/written" ] && [ "$(fingerprint "$1")" != "$(cat "$slot/written")" ]; then
 		say "$1 has been changed since the bootstrap, and is left as it is"
 		return
@@ -49,10 +50,10 @@ restore_password() { ! is_user "$1" || printf '%s:%s\n' "$1" "$2" | chpasswd --e
 # drop_line USER FILE LINE
 drop_line() {
 	is_user "$1" && [ -f "$2" ] || return 0
-	as_user "$1" cat "$2" >"$kept/lines" || return
+	as_user "$1" cat "$2" >"$scratch.lines" || return
 	while IFS= read -r line || [ -n "$line" ]; do
 		[ "$line" = "$3" ] || printf '%s\n' "$line"
-	done <"$kept/lines" | as_user "$1" tee "$2" >/dev/null
+	done <"$scratch.lines" | as_user "$1" tee "$2" >/dev/null
 }
 
 unmount() { ! mountpoint -q "$1" || umount "$1"; }
@@ -82,16 +83,16 @@ reload_later() { reload=yes; }
 restart_later() { restarts="$restarts $1"; }
 
 [ -f "$journal" ] || exit 0
-rm -rf "$state/scratch"
-tac "$journal" >"$kept/calls" || exit 1
+rm -f "$scratch".*
+tac "$journal" >"$scratch.calls" || exit 1
 result=0
 while IFS=$separator read -r call first second third; do
 	"$call" ${first:+"$first" "$second" "$third"} </dev/null && continue
 	say "cannot undo the bootstrap: $call $first failed"
 	result=1
-done <"$kept/calls"
+done <"$scratch.calls"
 printf %s "$folders" | while IFS= read -r folder; do rmdir "$folder" 2>/dev/null; done
 [ -z "$reload" ] || systemctl daemon-reload || result=1
 for unit in $restarts; do systemctl restart -- "$unit" || result=1; done
-[ "$result" != 0 ] || rm -rf "$journal" "$kept"
+[ "$result" != 0 ] || rm -rf "$journal" "$kept" "$scratch".*
 exit "$result"

@@ -73,7 +73,7 @@ fn a_oneshot_unit_decides_the_result_and_leaves_no_token() -> Result<()> {
 fn units_are_started_restarted_and_masked_and_all_of_it_is_undone() -> Result<()> {
     let lab = Lab::new()?;
     let host = lab.host("node")?;
-    let sleeper = service("ExecStart=/bin/sleep infinity");
+    let sleeper = service("Type=exec\nExecStart=/bin/sleep infinity");
     for name in ["tuned", "masked", "disabled"] {
         host.write(&format!("/usr/lib/systemd/system/{name}.service"), &sleeper)?;
     }

@@ -63,6 +63,21 @@ runcmd: [': PLANTED']",
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
+fn roots_files_do_not_take_the_group_of_a_set_id_folder() -> Result<()> {
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    host.sh("install -d -m 2775 -g adm /srv/shared")?;
+    let document = "#cloud-config\nwrite_files: [{path: /srv/shared/a}, {path: /srv/shared/d/b}]";
+    let run = Run::succeed(&host, document)?;
+    assert_eq!(
+        host.sh("cd /srv/shared; stat -c %U:%G a d d/b | uniq")?,
+        "root:root"
+    );
+    run.reset(&[])
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
 fn keyways_login_keeps_its_password_keys_and_sudo() -> Result<()> {
     let lab = Lab::new()?;
     let host = lab.host("node")?;

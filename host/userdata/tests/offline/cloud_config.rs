@@ -117,7 +117,7 @@ runcmd:
     assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
     assert_eq!(output.status.code(), Some(7));
     assert_eq!(stderr(&output), "keyway: the runcmd failed with status 7\n");
-    assert!(!folder.path("state/scratch").exists());
+    assert_eq!(folder.names_in("state"), ["journal", "program"]);
 }
 
 #[test]
@@ -185,6 +185,25 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn data_that_an_editor_has_spoilt_gets_the_remedy_for_its_own_form() {
+    let cases: [(&[u8], _); 5] = [
+        (b"\xff\xfe#\0!\0", "UTF-8"),
+        (
+            b"#cloud-config\nhostname: caf\xe9",
+            "save the data as UTF-8",
+        ),
+        (b"#cloud-config\nruncmd:\n\t- ls", "plain spaces"),
+        (b"{\"ignition\": {},}", "correct that line, and"),
+        (b"#!/bin/sh\r\n", "save it with LF"),
+    ];
+    for (data, remedy) in cases {
+        let error = compile(data).unwrap_err();
+        let said = format!("{error}: {}", error.remedy());
+        assert!(said.contains(remedy), "{said}");
+    }
+}
+
+#[test]
 fn templates_see_the_machine() {
     let output = Folder::new().succeed(
         r#"## template: jinja
@@ -221,13 +240,15 @@ packages: [vim]
 ssh_pwauth: false
 mounts: [[ephemeral0, /mnt]]
 ntp: {ntp_client: other}
+groups: {'a:b': }
 users: [{name: a, doas: [permit]}, {name: '-x'}, {shell: /bin/sh}]
-write_files: [{path: /a, encoding: rot13, permissions: rw}, {content: lost}]
+write_files: [{path: /a, encoding: rot13, permissions: rw}, {content: lost}, {path: \"/a\\tb\"}]
 runcmd: [{echo a: b}]
 ";
     let expected = [
         "disk_setup",
         "fs_setup",
+        "groups",
         "mounts[0][0]",
         "ntp.ntp_client",
         "packages",
@@ -239,6 +260,7 @@ runcmd: [{echo a: b}]
         "write_files[0].encoding",
         "write_files[0].permissions",
         "write_files[1].path",
+        "write_files[2].path",
     ];
     assert_eq!(refused(document), expected);
 }

@@ -34,6 +34,18 @@ fn the_files_are_limited_together() {
 }
 
 #[test]
+fn default_fields_cannot_multiply_a_list_of_mounts() {
+    let document = json!({
+        "mount_default_fields": [null, null, "auto", "o".repeat(16_000)],
+        "mounts": vec![["sdb", "/data"]; 1100],
+    });
+    assert_eq!(
+        limit_hit_by(format!("#cloud-config\n{document}")),
+        Limit::Content
+    );
+}
+
+#[test]
 fn nesting_is_limited_in_both_languages_and_through_aliases() {
     let nest = |inner: &str, depth| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(

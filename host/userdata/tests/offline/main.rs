@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod batches;
 mod cloud_config;
 #[path = "../common/mod.rs"]
 mod common;
@@ -10,6 +11,7 @@ mod limits;
 mod properties;
 mod redaction;
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
@@ -81,6 +83,13 @@ impl Folder {
 
     fn text(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn names_in(&self, name: &str) -> Vec<OsString> {
+        let entries = fs::read_dir(self.path(name)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
+        names.sort();
+        names
     }
 
     fn mode(&self, name: &str) -> u32 {

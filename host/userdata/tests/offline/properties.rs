@@ -66,7 +66,7 @@ proptest! {
 
     #[test]
     fn any_bytes_reach_any_path_through_sh_and_bash(
-        files in btree_map(awkward("\t"), prop_oneof![vec(any::<u8>(), 0..300), awkward("\n\0").prop_map(Vec::from)], 1..5),
+        files in btree_map(awkward(""), prop_oneof![vec(any::<u8>(), 0..300), awkward("\n\0").prop_map(Vec::from)], 1..5),
         shell in select(vec!["/bin/sh", "/bin/bash"]),
     ) {
         let folder = Folder::new();
