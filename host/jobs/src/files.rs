@@ -7,6 +7,8 @@ use keyway_artifacts::LocalFiles;
 use keyway_engine::Fault;
 use tokio::fs;
 
+use crate::without_byte_order_mark;
+
 /// They hold keys and certificates.
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -25,7 +27,7 @@ pub(crate) async fn read_text(
                 "it is not a regular file of at most 1 MiB",
             ));
         }
-        fs::read_to_string(&real).await
+        Ok(without_byte_order_mark(&fs::read_to_string(&real).await?).to_owned())
     };
     read.await.map_err(|error| unreadable(path, field, &error))
 }

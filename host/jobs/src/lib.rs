@@ -20,6 +20,11 @@ pub use secrets::{SecretData, Secrets, login_secret_names, secret_names};
 pub use sources::{ARCHITECTURES, image_archive, sources};
 pub use target::{hops, seen_key_name, target};
 
+/// Windows editors put this mark first, where it hides a PEM block or spoils a password.
+fn without_byte_order_mark(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
 /// In the API types, an empty string means "not set".
 fn given(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())

@@ -6,6 +6,8 @@ use async_trait::async_trait;
 use keyway_api::{Auth, KKClusterSpec};
 use keyway_engine::Fault;
 
+use crate::without_byte_order_mark;
+
 /// A Secret's content, by key.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
 
@@ -99,7 +101,7 @@ impl<'a> Secret<'a> {
         ))
     }
 
-    /// The text under `key`, less the line end that editors and `echo` add.
+    /// The text under `key`, less the mark and the line end that editors and `echo` add.
     pub fn text(&self, key: &str) -> Result<Option<&str>, Fault> {
         let text = self
             .data
@@ -107,7 +109,7 @@ impl<'a> Secret<'a> {
             .map(|bytes| self.utf8(key, bytes))
             .transpose()?;
         Ok(text
-            .map(|text| text.trim_end_matches(['\r', '\n']))
+            .map(|text| without_byte_order_mark(text).trim_end_matches(['\r', '\n']))
             .filter(|text| !text.is_empty()))
     }
 

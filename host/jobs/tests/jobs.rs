@@ -191,6 +191,22 @@ async fn a_key_file_is_read_only_below_the_allowed_folder() {
 }
 
 #[tokio::test]
+async fn a_byte_order_mark_is_no_part_of_a_certificate_or_a_password() {
+    let ca = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&ca, "\u{feff}CA\n").unwrap();
+    let cluster = json!({
+        "nodes": {"auth": {"secret": "login"}},
+        "registry": {"auth": {"caFile": ca.path()}},
+    });
+    let secrets = json!({"login": {"password": "\u{feff}right\r\n"}});
+    let job = job_with(cluster, host(), secrets, &LocalFiles::Anywhere)
+        .await
+        .unwrap();
+    assert_eq!(text(&job.target.login.password), Some("right"));
+    assert_eq!(job.request.registry.ca.unwrap(), "CA\n");
+}
+
+#[tokio::test]
 async fn mistakes_have_their_own_reasons_and_quote_no_secret() {
     let auth = |auth| json!({"nodes": {"auth": auth}});
     let cases = [
