@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use keyway_api::capi::ClusterSpec;
 use keyway_api::manifests::{Manifests, nearest};
-use keyway_api::{InlineHost, KKHost, KKHostSpec, KKMachineSpec};
+use keyway_api::{Auth, InlineHost, KKHost, KKHostSpec, KKMachineSpec};
 use keyway_engine::Fault;
 use keyway_jobs::{Pool, in_cluster_pool, kubernetes_version};
 
@@ -79,6 +80,19 @@ impl Inventory {
             .1
             .as_ref()
             .map_err(Fault::clone)
+    }
+
+    /// The KKCluster's `nodes.auth`, which fills in each host's.
+    pub fn shared_auth(&self) -> &Auth {
+        &self.manifests.kk_cluster.spec.nodes.auth
+    }
+
+    /// The Cluster's spec, or the defaults if there is no Cluster.
+    pub fn cluster(&self) -> ClusterSpec {
+        let cluster = self.manifests.cluster.as_ref();
+        cluster
+            .map(|cluster| cluster.spec.clone())
+            .unwrap_or_default()
     }
 
     /// What to install: the template's spec, or the defaults if there is no template.

@@ -94,6 +94,16 @@ fn a_closed_standard_output_does_not_end_the_run() {
 }
 
 #[test]
+fn a_reconfiguration_needs_no_version() {
+    let folder = folder();
+    let output = keyway(folder.path(), "host reconfigure -f m.yaml a")
+        .output()
+        .unwrap();
+    let errors = errors_of(&output);
+    assert!(errors.contains("connection refused"), "{errors}");
+}
+
+#[test]
 fn mistakes_are_refused_before_any_host_is_reached() {
     let folder = folder();
     let cases = [

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use keyway_engine::{Event, Fault, Front};
-use keyway_jobs::seen_key_name;
 use keyway_model::Facts;
 use keyway_sandbox::Plugin;
 use keyway_ssh::KeyRecorder;
@@ -28,8 +27,7 @@ impl PullFront {
 #[async_trait]
 impl KeyRecorder for PullFront {
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
-        let name = seen_key_name(address, port);
-        tokio::task::block_in_place(|| self.keys.add(&name, key)).map_err(|error| error.to_string())
+        self.keys.record(address, port, key).await
     }
 }
 

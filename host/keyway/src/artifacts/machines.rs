@@ -108,10 +108,7 @@ async fn look_at(
     front: &Arc<PullFront>,
 ) -> Result<(), Fault> {
     let look = async {
-        let mut spec = inventory.host(name)?.clone();
-        spec.seen_keys = front
-            .keys
-            .of(&spec, &inventory.manifests.kk_cluster.spec.nodes.auth)?;
+        let spec = front.keys.host(name, inventory)?;
         let target = login_target(&spec, inventory).await?;
         let looked = engine.inspect(name, &target, front.clone()).await;
         looked.map_err(|failure| failure.fault)

@@ -75,13 +75,9 @@ async fn job_for(
         arch: arch.into(),
         ..Host::default()
     };
-    let cluster = manifests
-        .cluster
-        .as_ref()
-        .map(|cluster| cluster.spec.clone());
     let inputs = Inputs {
         cluster_name: &manifests.cluster_name(),
-        cluster: &cluster.unwrap_or_default(),
+        cluster: &inventory.cluster(),
         kk_cluster: &kk_cluster,
         host_name: arch,
         host: &KKHostSpec {

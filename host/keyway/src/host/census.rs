@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 /// How long a slow or dead host may hold up the others.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// In a fleet of clones, each host would otherwise name all.
+const MOST_NAMED: usize = 8;
 
 /// The machine IDs of one run's hosts.
 pub struct Census {
@@ -59,11 +61,9 @@ impl Census {
             .by_machine_id
             .get(machine_id)
             .filter(|same| same.len() > 1 && !machine_id.is_empty())?;
-        let names = same
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(" and ");
+        let more = (same.len() > MOST_NAMED).then_some("others");
+        let names = same.iter().map(String::as_str).take(MOST_NAMED).chain(more);
+        let names = names.collect::<Vec<_>>().join(" and ");
         Some(Fault::new(
             "DuplicateHost",
             format!("the hosts {names} have the same machine ID, {machine_id}"),
@@ -99,6 +99,16 @@ mod tests {
             assert!(fault.unwrap().cause.contains("a and b"));
         }
         assert!(c.is_none());
+    }
+
+    #[tokio::test]
+    async fn of_a_fleet_of_clones_only_the_first_are_named() {
+        let census = census(&[]);
+        for number in 0..100 {
+            census.enter(&format!("h{number:02}"), "1").await;
+        }
+        let cause = census.enter("last", "1").await.unwrap().cause;
+        assert!(cause.contains("h06 and h07 and others have"), "{cause}");
     }
 
     #[tokio::test]

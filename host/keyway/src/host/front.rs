@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use keyway_engine::{Event, Failure, Fault, Front};
-use keyway_jobs::seen_key_name;
 use keyway_model::Facts;
 use keyway_sandbox::Plugin;
 use keyway_ssh::KeyRecorder;
@@ -46,15 +45,7 @@ impl HostFront {
 #[async_trait]
 impl KeyRecorder for HostFront {
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
-        let (run, name, key) = (
-            self.run.clone(),
-            seen_key_name(address, port),
-            key.to_owned(),
-        );
-        let recorded = tokio::task::spawn_blocking(move || run.keys.add(&name, &key)).await;
-        recorded
-            .unwrap_or_else(|error| Err(error.into()))
-            .map_err(|error| error.to_string())
+        self.run.keys.record(address, port, key).await
     }
 }
 

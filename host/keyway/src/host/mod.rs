@@ -2,6 +2,7 @@
 
 mod census;
 mod front;
+mod login;
 mod report;
 mod rig;
 mod run;
@@ -14,9 +15,9 @@ use keyway_engine::Fault;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+pub use self::login::login_target;
 pub use self::rig::{Rig, RigOptions};
 use self::run::Run;
-pub use self::run::login_target;
 use crate::{inventory, state, terminal};
 
 /// What a shell reports for a program that Ctrl-C has ended.

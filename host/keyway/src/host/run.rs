@@ -9,12 +9,12 @@ use keyway_api::{KKHostSpec, KKMachineSpec};
 use keyway_artifacts::LocalFiles;
 use keyway_engine::{Claim, Engine, Failure, Fault, Job, Outcome, ResetJob, Step, Trust};
 use keyway_jobs::Inputs;
-use keyway_ssh::Target;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::census::Census;
 use super::front::HostFront;
+use super::login::{login_target, offer_agent};
 use super::report::Report;
 use super::{Options, Reset, Rig, Verb};
 use crate::catalog::{Catalog, read_at_most};
@@ -23,6 +23,8 @@ use crate::state::{SeenKeys, StateDir};
 
 /// The engine has its own, lower limit. This one only bounds what is read.
 const MAX_BOOTSTRAP_BYTES: usize = 64 << 20;
+/// Every job has a version, but a reconfiguration reads only the one in the ledger.
+const ANY_VERSION: &str = "v0.0.0";
 
 /// What the jobs of one run share.
 pub struct Run {
@@ -62,7 +64,7 @@ impl Run {
     ) -> Result<Self, Fault> {
         let mut task = match reset {
             Some(reset) => Task::Reset(reset),
-            None => Task::Install(Box::new(Install::new(&inventory)?)),
+            None => Task::Install(Box::new(Install::new(verb, &inventory)?)),
         };
         let bootstrap_data = match &options.bootstrap {
             Some(path) => Some(read_at_most(path, MAX_BOOTSTRAP_BYTES, "--bootstrap").await?),
@@ -160,7 +162,7 @@ impl Run {
             step: Step::Connect,
             fault,
         };
-        let spec = self.spec(name).map_err(early)?;
+        let spec = self.keys.host(name, &self.inventory).map_err(early)?;
         let front = self.front(name).map_err(early)?;
         let result = match &self.task {
             Task::Reset(reset) => {
@@ -186,11 +188,12 @@ impl Run {
 
     /// What [`Self::all_hosts`] would apply to a host.
     pub async fn rig(self: Arc<Self>, name: &str) -> Result<Rig, Fault> {
-        let mut install = Install::new(&self.inventory)?;
+        let mut install = Install::new(self.verb, &self.inventory)?;
         install.machine.steps.extend(self.catalog.unlisted_steps());
+        let spec = self.keys.host(name, &self.inventory)?;
         Ok(Rig {
             engine: self.engine.clone(),
-            job: self.install_job(name, &self.spec(name)?, &install).await?,
+            job: self.install_job(name, &spec, &install).await?,
             front: self.front(name)?,
         })
     }
@@ -202,14 +205,6 @@ impl Run {
             run: self.clone(),
             log: self.state.output_log(&cluster, name)?,
         }))
-    }
-
-    fn spec(&self, name: &str) -> Result<KKHostSpec, Fault> {
-        let mut spec = self.inventory.host(name)?.clone();
-        spec.seen_keys = self
-            .keys
-            .of(&spec, &self.inventory.manifests.kk_cluster.spec.nodes.auth)?;
-        Ok(spec)
     }
 
     fn claim(&self, host: &str) -> Claim {
@@ -284,48 +279,20 @@ impl Run {
 }
 
 impl Install {
-    fn new(inventory: &Inventory) -> Result<Self, Fault> {
+    fn new(verb: Verb, inventory: &Inventory) -> Result<Self, Fault> {
         let hosts = inventory.hosts.values().flatten().map(|spec| &spec.host);
+        // In order already, so that no host's job has to sort them for its proxy.
+        let peers: BTreeSet<&String> = hosts
+            .flat_map(|host| [&host.address, &host.internal_address])
+            .collect();
         Ok(Self {
-            cluster: inventory
-                .manifests
-                .cluster
-                .as_ref()
-                .map(|cluster| cluster.spec.clone())
-                .unwrap_or_default(),
+            cluster: inventory.cluster(),
             machine: inventory.machine()?,
-            kubernetes_version: inventory.kubernetes_version()?,
-            peers: hosts
-                .flat_map(|host| [host.address.clone(), host.internal_address.clone()])
-                .collect(),
+            kubernetes_version: match verb {
+                Verb::Reconfigure => ANY_VERSION.to_owned(),
+                _ => inventory.kubernetes_version()?,
+            },
+            peers: peers.into_iter().cloned().collect(),
         })
-    }
-}
-
-/// The way to a host, for work that needs no more than a login.
-pub async fn login_target(host: &KKHostSpec, inventory: &Inventory) -> Result<Target, Fault> {
-    let manifests = &inventory.manifests;
-    let mut target = keyway_jobs::target(
-        &host.host,
-        Some(&manifests.kk_cluster.spec.nodes.auth),
-        &host.seen_keys,
-        &manifests.secrets,
-        &LocalFiles::Anywhere,
-    )
-    .await?;
-    offer_agent(&mut target);
-    Ok(target)
-}
-
-/// The agent serves each hop that has no key of its own. A password may be for sudo alone.
-fn offer_agent(target: &mut Target) {
-    let login = &mut target.login;
-    if login.private_key.is_none() {
-        login.agent = std::env::var_os("SSH_AUTH_SOCK")
-            .filter(|path| !path.is_empty())
-            .map(Into::into);
-    }
-    if let Some(bastion) = &mut target.bastion {
-        offer_agent(bastion);
     }
 }

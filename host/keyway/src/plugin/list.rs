@@ -1,7 +1,6 @@
 //! `keyway plugin list`: what each plugin name means.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use keyway_api::names::PLUGIN_LABEL;
@@ -29,7 +28,7 @@ pub struct Options {
 /// Stands for any cluster that names no plugins of its own.
 const ANY: &str = "*";
 
-pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
+pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut rows = Vec::new();
     match options.management.connect().await {
         Ok(client) => {
@@ -80,7 +79,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         ["CLUSTER", "NAME", "SOURCE", "DIGEST", "ERROR"].map(String::from),
     );
     terminal::print(&table(&rows));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn built_in() -> BTreeMap<String, PluginStatus> {

@@ -41,7 +41,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Test(options) => trial::run(options).await?,
         Command::Pack(options) => pack::run(options).await?,
         Command::Push(options) => push::run(options).await?,
-        Command::List(options) => return list::run(options).await,
+        Command::List(options) => list::run(options).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

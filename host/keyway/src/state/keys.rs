@@ -1,28 +1,30 @@
 //! First-seen host keys, a file for each, so that runs need no lock.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use keyway_api::{Auth, KKHostSpec};
+use async_trait::async_trait;
+use keyway_api::KKHostSpec;
 use keyway_engine::Fault;
-use keyway_jobs::hops;
+use keyway_jobs::{hops, seen_key_name};
+use keyway_ssh::KeyRecorder;
 
 use super::{unusable, write_once};
+use crate::inventory::Inventory;
 
 /// The keys in a state folder, by `address:port`.
 #[derive(Clone)]
 pub struct SeenKeys(pub(super) PathBuf);
 
 impl SeenKeys {
-    /// The keys of a host and its bastion: from here, else from the KKHost.
-    pub fn of(&self, spec: &KKHostSpec, shared: &Auth) -> Result<BTreeMap<String, String>, Fault> {
-        let mut keys = spec.seen_keys.clone();
-        for name in hops(&spec.host, shared) {
-            keys.extend(self.get(&name)?.map(|key| (name, key)));
+    /// A host's spec with its own and its bastion's keys: from here, else from the KKHost.
+    pub fn host(&self, name: &str, inventory: &Inventory) -> Result<KKHostSpec, Fault> {
+        let mut spec = inventory.host(name)?.clone();
+        for hop in hops(&spec.host, inventory.shared_auth()) {
+            spec.seen_keys.extend(self.get(&hop)?.map(|key| (hop, key)));
         }
-        Ok(keys)
+        Ok(spec)
     }
 
     fn get(&self, name: &str) -> Result<Option<String>, Fault> {
@@ -34,13 +36,24 @@ impl SeenKeys {
     }
 
     /// Keeps a key, and fails if another run has just kept a different one.
-    pub fn add(&self, name: &str, key: &str) -> io::Result<()> {
+    fn add(&self, name: &str, key: &str) -> io::Result<()> {
         if write_once(&self.0, name, key)? == key.trim() {
             return Ok(());
         }
         Err(io::Error::other(format!(
             "another key of {name} was seen first"
         )))
+    }
+}
+
+#[async_trait]
+impl KeyRecorder for SeenKeys {
+    async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
+        let (keys, name, key) = (self.clone(), seen_key_name(address, port), key.to_owned());
+        let recorded = tokio::task::spawn_blocking(move || keys.add(&name, &key)).await;
+        recorded
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(|error| error.to_string())
     }
 }
 

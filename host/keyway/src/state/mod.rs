@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 
 pub use self::keys::SeenKeys;
 pub use self::output_log::OutputLog;
+use crate::precompiled;
 
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "keyway-state 1";
@@ -66,7 +67,7 @@ impl StateDir {
         let store = Store::open(&self.folder("cache")?, options)?;
         Ok(Engine::new(
             store,
-            Sandbox::new(Some(self.folder("compiled")?))?,
+            Sandbox::with_precompiled(self.folder("compiled")?, precompiled::EMBEDDED)?,
         ))
     }
 

@@ -1,7 +1,9 @@
 //! A line for each busy host, redrawn in place.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+use std::vec;
 
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use keyway_engine::Event;
@@ -9,11 +11,14 @@ use keyway_engine::Event;
 use crate::terminal::one_line;
 
 const TICK: Duration = Duration::from_millis(120);
+/// More than most terminals show. Each message redraws them all, so other hosts wait for a place.
+const MOST_LINES: usize = 64;
 
 /// The lines at the foot of the terminal.
 pub struct Live {
     display: MultiProgress,
     lines: BTreeMap<String, ProgressBar>,
+    waiting: Mutex<vec::IntoIter<ProgressBar>>,
     width: usize,
     ticker: tokio::task::AbortHandle,
 }
@@ -30,18 +35,24 @@ impl Live {
             ProgressStyle::with_template("{spinner:.cyan} {elapsed:>4} {prefix:.bold} {wide_msg}")
                 .ok()?;
         let line = |host: &String| {
-            let line = ProgressBar::new_spinner()
+            let line = ProgressBar::hidden()
                 .with_style(style.clone())
                 .with_prefix(host.clone());
-            (host.clone(), display.add(line))
+            (host.clone(), line)
         };
         let lines: BTreeMap<_, _> = hosts.iter().map(line).collect();
+        let all: Vec<_> = lines.values().cloned().collect();
         // indicatif's own ticker would take a thread for each host.
-        let ticker = tokio::spawn(tick(lines.values().cloned().collect())).abort_handle();
+        let ticker = tokio::spawn(tick(all.clone())).abort_handle();
+        let mut waiting = all.into_iter();
+        for line in waiting.by_ref().take(MOST_LINES) {
+            display.add(line);
+        }
         let width = hosts.iter().map(String::len).max().unwrap_or_default();
         Some(Self {
             display,
             lines,
+            waiting: Mutex::new(waiting),
             width,
             ticker,
         })
@@ -74,11 +85,17 @@ impl Live {
         }
     }
 
-    /// Takes a host's line away.
+    /// Takes a host's line away, and gives its place to the next that waits.
     pub fn remove(&self, host: &str) {
-        if let Some(line) = self.lines.get(host) {
-            line.finish_and_clear();
-            self.display.remove(line);
+        let Some(line) = self.lines.get(host) else {
+            return;
+        };
+        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let had_place = !line.is_hidden();
+        line.finish_and_clear();
+        self.display.remove(line);
+        if had_place && let Some(next) = waiting.find(|next| !next.is_finished()) {
+            self.display.add(next);
         }
     }
 
@@ -98,7 +115,7 @@ async fn tick(lines: Vec<ProgressBar>) {
     loop {
         lines
             .iter()
-            .filter(|line| !line.is_finished())
+            .filter(|line| !line.is_finished() && !line.is_hidden())
             .for_each(ProgressBar::tick);
         tokio::time::sleep(TICK).await;
     }
