@@ -14,7 +14,7 @@ use crate::host::Listings;
 use crate::job::Jobs;
 use crate::kinds::{ConfigMapMeta, SecretMeta};
 use crate::logs::LOG;
-use crate::meta::label;
+use crate::meta::{DELETE_FOR_MOVE, annotation, label};
 use crate::plugins::Catalog;
 use crate::runtime::{Cache, Group, Key, Queue, Reader};
 
@@ -116,6 +116,11 @@ impl Context {
             .watch_filter
             .as_deref()
             .is_none_or(|filter| label(object, WATCH_FILTER_LABEL) == Some(filter))
+    }
+
+    /// Whether it is left to us, and has not moved on to another management cluster.
+    pub fn is_in_charge_of(&self, object: &impl Resource) -> bool {
+        self.looks_after(object) && annotation(object, DELETE_FOR_MOVE).is_none()
     }
 
     /// The KKCluster of the Cluster with this name, even if that Cluster has gone.

@@ -18,10 +18,7 @@ pub(crate) async fn reconcile(cx: Arc<Context>, task: Task) -> kube::Result<Next
             if let takeover::Turn::Taken(next) = takeover::reconcile(cx, reader, key).await? {
                 return Ok(next);
             }
-            Ok(soonest([
-                machine::reconcile(cx, reader, key).await?,
-                update::reconcile(cx, reader, key).await?,
-            ]))
+            machine::reconcile(cx, reader, key).await
         }
         Task::Host(key) => host::reconcile(cx, reader, key).await,
         Task::Template(key) => machine::reconcile_template(cx, reader, key).await,

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
-use keyway_api::capi::{self, Cluster};
-use keyway_api::names::{CLUSTER_NAME_LABEL, PAUSED_ANNOTATION};
-use kube::{Resource, ResourceExt};
+pub(crate) use keyway_api::meta::{
+    annotation, has_finalizer, is_deleting, is_object_name, is_paused, label, owner, set_finalizer,
+};
+use keyway_api::names::CLUSTER_NAME_LABEL;
+pub(crate) use keyway_api::names::DELETE_FOR_MOVE;
+use kube::Resource;
 use tokio::time::Instant;
 
-/// On an object that `clusterctl move` deletes because it now lives elsewhere.
-pub(crate) const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// On an object that `clusterctl move` has to wait for.
 pub(crate) const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 /// On an object that `clusterctl move` carries although no Cluster owns it.
@@ -38,52 +39,9 @@ pub(crate) const EXCLUDE_DRAINING: &str = "machine.cluster.x-k8s.io/exclude-node
 /// On a ConfigMap: why its plugin cannot be used.
 pub const PLUGIN_ERROR: &str = "keyway.cluster.x-k8s.io/error";
 
-pub(crate) fn label<'a>(object: &'a impl Resource, name: &str) -> Option<&'a str> {
-    object.meta().labels.as_ref()?.get(name).map(String::as_str)
-}
-
-pub(crate) fn annotation<'a>(object: &'a impl Resource, name: &str) -> Option<&'a str> {
-    object
-        .meta()
-        .annotations
-        .as_ref()?
-        .get(name)
-        .map(String::as_str)
-}
-
-pub(crate) fn is_deleting(object: &impl Resource) -> bool {
-    object.meta().deletion_timestamp.is_some()
-}
-
-/// The name of the object's owner of one of Cluster API's own kinds.
-pub(crate) fn owner<'a>(object: &'a impl Resource, kind: &str) -> Option<&'a str> {
-    let mut owners = object.meta().owner_references.iter().flatten();
-    let owner = owners.find(|owner| {
-        owner.kind == kind && owner.api_version.split('/').next() == Some(capi::GROUP)
-    });
-    owner.map(|owner| owner.name.as_str())
-}
-
 /// The Cluster that an object belongs to. After a restore, only the label may be there.
 pub(crate) fn cluster_name(object: &impl Resource) -> Option<&str> {
     owner(object, "Cluster").or_else(|| label(object, CLUSTER_NAME_LABEL))
-}
-
-pub(crate) fn is_paused(object: &impl Resource, cluster: Option<&Cluster>) -> bool {
-    annotation(object, PAUSED_ANNOTATION).is_some()
-        || cluster.is_some_and(|cluster| cluster.spec.paused)
-}
-
-pub(crate) fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
-    object.finalizers().iter().any(|name| name == finalizer)
-}
-
-pub(crate) fn set_finalizer(object: &mut impl Resource, finalizer: &str, wanted: bool) {
-    match (has_finalizer(object, finalizer), wanted) {
-        (true, false) => object.finalizers_mut().retain(|name| name != finalizer),
-        (false, true) if !is_deleting(object) => object.finalizers_mut().push(finalizer.into()),
-        _ => {}
-    }
 }
 
 /// Whether two versions of an object differ at most in their status, and in blocking a move.

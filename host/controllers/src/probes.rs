@@ -29,23 +29,23 @@ impl FromStr for ListenAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let candidates = match text.strip_prefix(':') {
-            // The first takes IPv4 too. The second is for a kernel with no IPv6.
-            Some(port) => port.parse::<u16>().ok().map(|port| {
-                vec![
-                    (Ipv6Addr::UNSPECIFIED, port).into(),
-                    (Ipv4Addr::UNSPECIFIED, port).into(),
-                ]
-            }),
-            None => text.parse().ok().map(|address| vec![address]),
+        let parsed = match text.strip_prefix(':') {
+            Some(port) => port.parse().ok().map(Self::all),
+            None => text.parse().ok().map(|address| Self(vec![address])),
         };
-        candidates
-            .map(Self)
-            .ok_or("give an IP address and a port, such as 127.0.0.1:8080, or :8080 for all")
+        parsed.ok_or("give an IP address and a port, such as 127.0.0.1:8080, or :8080 for all")
     }
 }
 
 impl ListenAddress {
+    pub(crate) fn all(port: u16) -> Self {
+        // The first takes IPv4 too. The second is for a kernel with no IPv6.
+        Self(vec![
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ])
+    }
+
     pub(crate) async fn bind(&self) -> std::io::Result<TcpListener> {
         TcpListener::bind(self.0.as_slice()).await
     }

@@ -1,16 +1,19 @@
 //! What an object tells its operator: conditions and Events.
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use keyway_api::conditions::{self, now};
+use keyway_api::{KKCluster, KKMachine};
 use keyway_engine::{Failure, Fault};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
+use tokio::time::Instant;
+
+use crate::runtime::Next;
 
 pub(crate) const READY: &str = "Ready";
 /// How many items of a list a message shows.
 pub(crate) const SHOWN: usize = 5;
-const PAUSED: &str = "Paused";
 /// Cluster API copies messages into its own conditions, which have a limit.
 const MAX_MESSAGE_BYTES: usize = 8192;
 
@@ -52,35 +55,14 @@ impl Report {
 
     /// Whether condition `type_` says something else so far.
     pub fn is_news(&self, conditions: &[Condition], type_: &str) -> bool {
-        !conditions.iter().any(|old| {
-            old.type_ == type_ && old.reason == self.reason && old.message == self.message
-        })
+        conditions::find(conditions, type_)
+            .is_none_or(|old| old.reason != self.reason || old.message != self.message)
     }
 
     /// Sets condition `type_`. Its transition time moves only with its status.
     pub fn set(&self, conditions: &mut Vec<Condition>, type_: &str, generation: Option<i64>) {
-        let mut new = Condition {
-            type_: type_.into(),
-            status: if self.mood == Mood::Good {
-                "True"
-            } else {
-                "False"
-            }
-            .into(),
-            reason: self.reason.clone(),
-            message: self.message.clone(),
-            observed_generation: generation,
-            last_transition_time: now(),
-        };
-        match conditions.iter_mut().find(|old| old.type_ == type_) {
-            Some(old) => {
-                if old.status == new.status {
-                    new.last_transition_time = old.last_transition_time.clone();
-                }
-                *old = new;
-            }
-            None => conditions.push(new),
-        }
+        let (holds, reason) = (self.mood == Mood::Good, &self.reason);
+        conditions::set(conditions, type_, holds, reason, &self.message, generation);
     }
 
     /// Logs it and makes an Event of it. A lost Event is no reason to stop.
@@ -90,24 +72,16 @@ impl Report {
             about.name.clone().unwrap_or_default(),
         );
         let namespace = about.namespace.clone().unwrap_or_default();
-        match self.mood {
-            Mood::Bad => tracing::warn!(
-                kind,
-                namespace,
-                name,
-                reason = self.reason,
-                "{}",
-                self.message
-            ),
-            _ => tracing::info!(
-                kind,
-                namespace,
-                name,
-                reason = self.reason,
-                "{}",
-                self.message
-            ),
-        }
+        let Self {
+            reason, message, ..
+        } = self;
+        let type_ = if self.mood == Mood::Bad {
+            tracing::warn!(kind, namespace, name, reason, "{message}");
+            "Warning"
+        } else {
+            tracing::info!(kind, namespace, name, reason, "{message}");
+            "Normal"
+        };
         // The core group's Event, since the newer kind cuts a message at 1 kB, before its remedy.
         let event = Event {
             metadata: ObjectMeta {
@@ -115,16 +89,9 @@ impl Report {
                 ..ObjectMeta::default()
             },
             involved_object: about,
-            type_: Some(
-                if self.mood == Mood::Bad {
-                    "Warning"
-                } else {
-                    "Normal"
-                }
-                .into(),
-            ),
-            reason: Some(self.reason.clone()),
-            message: Some(self.message.clone()),
+            type_: Some(type_.into()),
+            reason: Some(reason.clone()),
+            message: Some(message.clone()),
             source: Some(EventSource {
                 component: Some("keyway".into()),
                 host: None,
@@ -155,13 +122,52 @@ impl From<Fault> for Report {
     }
 }
 
-pub(crate) fn set_paused(conditions: &mut Vec<Condition>, paused: bool, generation: Option<i64>) {
-    let report = if paused {
-        Report::good(PAUSED)
-    } else {
-        Report::pending("NotPaused", "")
+/// Where a reconcile has left a machine, as to one condition.
+pub(crate) struct Standing {
+    /// `None` leaves the condition as it is.
+    pub report: Option<Report>,
+    pub next: Next,
+}
+
+impl Standing {
+    pub const UNCHANGED: Self = Self {
+        report: None,
+        next: None,
     };
-    report.set(conditions, PAUSED, generation);
+
+    /// A report that is to be looked at again at `time`.
+    pub fn until(report: impl Into<Report>, time: Instant) -> Self {
+        Self {
+            report: Some(report.into()),
+            next: Some(time),
+        }
+    }
+}
+
+impl<R: Into<Report>> From<R> for Standing {
+    fn from(report: R) -> Self {
+        Self {
+            report: Some(report.into()),
+            next: None,
+        }
+    }
+}
+
+/// A kind with conditions in its status.
+pub(crate) trait Conditioned {
+    fn conditions(&self) -> &[Condition];
+}
+
+impl Conditioned for KKCluster {
+    fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |it| &it.conditions)
+    }
+}
+
+impl Conditioned for KKMachine {
+    fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |it| &it.conditions)
+    }
 }
 
 /// The first few of `items`, and how many more there are.
@@ -189,33 +195,9 @@ pub(crate) fn is_terminating(error: &kube::Error) -> bool {
     causes.any(|cause| cause.reason == "NamespaceTerminating")
 }
 
-/// In whole seconds, as the API server keeps it.
-fn now() -> Time {
-    Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_transition_time_moves_only_with_the_status() {
-        let long_ago = Time(Timestamp::UNIX_EPOCH);
-        let mut conditions = Vec::new();
-        Report::pending("Preparing", "a").set(&mut conditions, READY, Some(1));
-        conditions[0].last_transition_time = long_ago.clone();
-        Report::pending("Bootstrapping", "b").set(&mut conditions, READY, Some(2));
-        assert_eq!(
-            (
-                &conditions[0].last_transition_time,
-                conditions[0].reason.as_str()
-            ),
-            (&long_ago, "Bootstrapping")
-        );
-        Report::good("Provisioned").set(&mut conditions, READY, Some(2));
-        assert_eq!(conditions.len(), 1);
-        assert_ne!(conditions[0].last_transition_time, long_ago);
-    }
 
     #[test]
     fn a_long_message_is_cut_between_characters() {

@@ -48,7 +48,7 @@ pub(super) fn find(
         return Ok(Vec::new());
     }
     for group in [Group::Free, Group::Dirty] {
-        cx.hosts.has_members(reader, &group.beside(&key));
+        cx.hosts.follow_members(reader, &group.beside(&key));
     }
     let use_of = |object: &Arc<KKHost>| {
         // It may have changed between the listing and the following.

@@ -8,6 +8,7 @@ mod inline;
 use std::sync::Arc;
 
 use keyway_api::capi::Cluster;
+use keyway_api::conditions::set_paused;
 use keyway_api::names::{CLUSTER_FINALIZER, MANAGED_BY_ANNOTATION};
 use keyway_api::{Endpoint, KKCluster, KKClusterStatus};
 use kube::Resource;
@@ -16,11 +17,10 @@ pub(crate) use belongings::{mark_login, reconcile_config_map, reconcile_secret};
 
 use crate::context::Context;
 use crate::meta::{
-    DELETE_FOR_MOVE, adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner,
-    set_finalizer,
+    adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner, set_finalizer,
 };
 use crate::plugins;
-use crate::report::{Mood, READY, Report, set_paused};
+use crate::report::{Conditioned, Mood, READY, Report};
 use crate::runtime::{Group, Key, Next, Reader};
 
 const HOSTS_VALID: &str = "HostsValid";
@@ -31,9 +31,7 @@ pub(crate) async fn reconcile(
     reader: &Reader<'_>,
     key: &Key,
 ) -> kube::Result<Next> {
-    let ours = |cluster: &Arc<KKCluster>| {
-        cx.looks_after(&**cluster) && annotation(&**cluster, DELETE_FOR_MOVE).is_none()
-    };
+    let ours = |cluster: &Arc<KKCluster>| cx.is_in_charge_of(&**cluster);
     let Some(kk_cluster) = cx.kk_clusters.peek(key).filter(ours) else {
         cx.listings.forget(key);
         plugins::forget(cx, key);
@@ -191,13 +189,8 @@ async fn write_status(
         fill(status);
     };
     cx.kk_clusters.update_status(cluster, change).await?;
-    let before = cluster
-        .status
-        .as_ref()
-        .map(|status| status.conditions.as_slice())
-        .unwrap_or_default();
     for (type_, report) in &reports {
-        if report.mood == Mood::Bad && report.is_news(before, type_) {
+        if report.mood == Mood::Bad && report.is_news(cluster.conditions(), type_) {
             report.announce(&cx.client, cluster.object_ref(&())).await;
         }
     }

@@ -20,8 +20,8 @@ use crate::cluster::mark_login;
 use crate::context::Context;
 use crate::job::{self, State, Work};
 use crate::meta::{
-    BLOCK_MOVE, DELETE_FOR_MOVE, OURS, OUTLIVED, after_deletion, annotation, cluster_name,
-    is_deleting, is_paused, set_finalizer,
+    BLOCK_MOVE, OURS, OUTLIVED, after_deletion, annotation, cluster_name, is_deleting, is_paused,
+    set_finalizer,
 };
 use crate::report::{Mood, Report};
 use crate::runtime::{Group, Key, Next, Reader};
@@ -72,9 +72,7 @@ pub(crate) async fn reconcile(
     key: &Key,
 ) -> kube::Result<Next> {
     cx.jobs.last(reader, key);
-    let ours = |host: &Arc<KKHost>| {
-        cx.looks_after(&**host) && annotation(&**host, DELETE_FOR_MOVE).is_none()
-    };
+    let ours = |host: &Arc<KKHost>| cx.is_in_charge_of(&**host);
     let Some(mut host) = cx.hosts.peek(key).filter(ours) else {
         cx.jobs.stop(key);
         cx.jobs.forget(key);
@@ -102,7 +100,7 @@ pub(crate) async fn reconcile(
     if paused {
         return cx
             .hosts
-            .update(&host, |host| block_move(cx, host))
+            .update(&host, |host| block_move(host, is_busy(cx, host)))
             .await
             .map(|_| None);
     }
@@ -147,7 +145,7 @@ pub(crate) async fn reconcile(
     let was_dirty = state(&host) == Some(ClaimState::Dirty);
     let change = |host: &mut KKHost| {
         put_claim(host, claim);
-        block_move(cx, host);
+        block_move(host, is_busy(cx, host));
         if abandoned {
             set_finalizer(host, HOST_FINALIZER, false);
         }
@@ -195,13 +193,14 @@ fn lender(
     })
 }
 
-/// Makes `clusterctl move` wait while a job works on the machine. The move's pause ends that job.
-fn block_move(cx: &Context, host: &mut KKHost) {
-    let run = cx
-        .jobs
-        .peek(&Key::of(host))
-        .filter(|_| host.spec.claim.is_some());
-    let is_busy = run.is_some_and(|run| matches!(run.state(), State::Running(..)));
+/// Whether a job works on the machine for a claim.
+fn is_busy(cx: &Context, host: &KKHost) -> bool {
+    let run = cx.jobs.peek(&Key::of(host));
+    host.spec.claim.is_some() && run.is_some_and(|run| run.is_running())
+}
+
+/// Makes `clusterctl move` wait for a job. The move's pause ends that job.
+pub(crate) fn block_move(host: &mut KKHost, is_busy: bool) {
     match (annotation(host, BLOCK_MOVE), is_busy) {
         (None, true) => drop(
             host.annotations_mut()

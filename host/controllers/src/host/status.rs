@@ -29,19 +29,28 @@ pub(super) async fn write(
         None => free(cx, reader, host, run.as_deref()),
         Some(claim) => taken(cx, reader, host, claim, run.as_deref()),
     };
-    let change = |host: &mut KKHost| {
-        let status = host.status.get_or_insert_default();
-        status.phase = Some(phase);
-        let shown = Some(report.clone()).filter(|report| report.mood == Mood::Bad);
-        (status.reason, status.message) = shown
-            .map(|report| (report.reason, report.message))
-            .unwrap_or_default();
-        let generation = host.metadata.generation.filter(|_| is_avoided(phase));
-        report.set(&mut status.conditions, READY, generation);
-        if let Some(facts) = run.and_then(|run| run.facts()) {
-            describe(status, &facts);
-        }
+    let mut status = host.status.clone().unwrap_or_default();
+    let was_at_ease = status.reason.is_empty()
+        && matches!(
+            status.phase,
+            None | Some(HostPhase::Available | HostPhase::Provisioning)
+        );
+    status.phase = Some(phase);
+    let generation = host.metadata.generation.filter(|_| is_avoided(phase));
+    report.set(&mut status.conditions, READY, generation);
+    (status.reason, status.message) = match report.mood {
+        Mood::Bad => (report.reason, report.message),
+        _ => Default::default(),
     };
+    if let Some(facts) = run.and_then(|run| run.facts()) {
+        describe(&mut status, &facts);
+    }
+    let is_mere_progress =
+        was_at_ease && phase == HostPhase::Provisioning && status.reason.is_empty();
+    if host.status.as_ref() == Some(&status) || (is_mere_progress && !reader.may_show_progress()) {
+        return Ok(());
+    }
+    let change = |host: &mut KKHost| host.status = Some(status);
     let written = cx.hosts.update_status(host, change).await?;
     let [before, after] = [host, &written].map(|host| {
         let measured = host

@@ -34,13 +34,7 @@ impl JobFront {
     /// Another host of the same cluster that has this machine ID.
     fn twin(&self, machine_id: &str) -> Option<Arc<KKHost>> {
         let (cx, own) = (&self.cx, &self.run.host);
-        let claim = cx
-            .hosts
-            .peek(own)?
-            .spec
-            .claim
-            .clone()
-            .filter(|claim| claim.plugins.is_empty())?;
+        let claim = cx.hosts.peek(own)?.spec.claim.clone()?;
         let is_twin = |other: &Arc<KKHost>| {
             let in_use = other
                 .spec
@@ -72,7 +66,9 @@ impl JobFront {
             .and_then(|other| cx.hosts.peek(other))
             .into_iter()
             .chain(installed)
-            .find(is_twin);
+            .find(is_twin)
+            // One that is being installed already keeps its ID, even if no status has it yet.
+            .filter(|_| claim.plugins.is_empty());
         if twin.is_none() {
             admitted.insert(own.sibling(machine_id), own.clone());
         }
@@ -180,6 +176,12 @@ impl Front for JobFront {
                 return Ok(None);
             };
             let key = Key::of(&**cluster);
+            let _alone = self.cx.jobs.keeping_versions.lock().await;
+            // One that lists its hosts is too large to copy for each of them.
+            let newest = self.cx.kk_clusters.peek(&key);
+            if newest.is_none_or(|newest| versions::news(&newest, request, installed).is_none()) {
+                return Ok(None);
+            }
             let kept = self
                 .cx
                 .kk_clusters

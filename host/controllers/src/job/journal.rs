@@ -12,16 +12,24 @@ use kube::api::Patch;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Purpose;
+use crate::context::Context;
 use crate::logs::Log;
 use crate::report::{Mood, READY, Report, is_terminating};
 use crate::runtime::{Key, apply_params, lock};
 
 /// Events are gathered for this long, and then written together.
 const BATCH: Duration = Duration::from_secs(2);
+/// Between the batches of all jobs, so that hundreds of them cost no more than eight.
+const SPACING: Duration = Duration::from_millis(250);
+/// The same while claims and outcomes keep the API server busy.
+const BUSY_SPACING: Duration = Duration::from_secs(2);
 
+/// The line for a batch. A job that ends leaves it, and writes all that is left at once.
+static LINE: Semaphore = Semaphore::const_new(1);
 /// Journals that write at once, so that they leave the API server to claims and statuses.
 static WRITERS: Semaphore = Semaphore::const_new(4);
 
@@ -113,7 +121,7 @@ impl Journal {
     /// Writes batches until the journal is closed.
     pub async fn publish(
         self: Arc<Self>,
-        client: Client,
+        cx: Arc<Context>,
         machine: Arc<KKMachine>,
         host: Arc<KKHost>,
     ) {
@@ -121,7 +129,10 @@ impl Journal {
         loop {
             let batch = async {
                 self.news.notified().await;
-                tokio::time::sleep(BATCH).await;
+                sleep(BATCH.saturating_sub(SPACING)).await;
+                let _first = LINE.acquire().await;
+                let is_calm = cx.queue.pace.is_calm(Instant::now());
+                sleep(if is_calm { SPACING } else { BUSY_SPACING }).await;
             };
             self.closed.run_until_cancelled(batch).await;
             let _turn = WRITERS.acquire().await;
@@ -135,13 +146,13 @@ impl Journal {
                 return;
             }
             if log != Log::default()
-                && let Err(error) = log.save(&client, &machine).await
+                && let Err(error) = log.save(&cx.client, &machine).await
             {
                 tracing::warn!(%error, "a part of the machine's log is lost");
             }
             if written.as_ref() != Some(&status) {
                 match save_instance(
-                    &client,
+                    &cx.client,
                     &machine,
                     written.is_none().then_some(&host),
                     &status,

@@ -52,7 +52,7 @@ pub(super) fn start(
         cx.jobs.tasks.spawn(
             journal
                 .clone()
-                .publish(cx.client.clone(), machine, host.clone())
+                .publish(cx.clone(), machine, host.clone())
                 .instrument(span.clone()),
         );
     }

@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use inputs::{Input, Inputs, operator_group};
 pub(crate) use run::{Purpose, Run, Stage, State};
-pub(crate) use secrets::{API_SERVER_FAILED, NotedSecrets, api_fault, fetch, is_object_name};
+pub(crate) use secrets::{API_SERVER_FAILED, NotedSecrets, api_fault, fetch};
 
 use crate::context::Context;
 use crate::runtime::{Key, Reader, lock};
@@ -96,6 +96,8 @@ pub(crate) struct Jobs {
     runs: Mutex<HashMap<Key, Arc<Run>>>,
     /// The host that each machine ID was last let through for, by namespace and ID.
     machine_ids: Mutex<HashMap<Key, Key>>,
+    /// Held while a KKCluster is given its default versions, so that jobs do not race for that.
+    keeping_versions: tokio::sync::Mutex<()>,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -125,10 +127,7 @@ impl Jobs {
     /// Drops what is known of a host, once no job runs on it.
     pub fn forget(&self, host: &Key) {
         let mut runs = lock(&self.runs);
-        if runs
-            .get(host)
-            .is_some_and(|run| !matches!(run.state(), State::Running(..)))
-        {
+        if runs.get(host).is_some_and(|run| !run.is_running()) {
             runs.remove(host);
         }
     }

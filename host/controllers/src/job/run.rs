@@ -220,6 +220,10 @@ impl Run {
         at <= Instant::now() || self.inputs.have_changed(cx)
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(*lock(&self.state), State::Running(..))
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(*lock(&self.state), State::Failed(..))
     }

@@ -11,6 +11,7 @@ use kube::Api;
 
 use super::{Input, Inputs};
 use crate::context::Context;
+use crate::meta::is_object_name;
 use crate::runtime::{Key, Kind, lock};
 
 pub(crate) const API_SERVER_FAILED: &str = "APIServerFailed";
@@ -68,37 +69,10 @@ pub(crate) async fn fetch<K: Kind>(cx: &Context, key: &Key) -> Result<Option<K>,
     found.map_err(|error| api_fault(&format!("read {} {key}", K::kind(&())), &error))
 }
 
-pub(crate) fn is_object_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
-}
-
 pub(crate) fn api_fault(action: &str, error: &kube::Error) -> Fault {
     Fault::new(
         API_SERVER_FAILED,
         format!("cannot {action}: {error}"),
         "check the management cluster, and the controller's RBAC",
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_lead_out_of_its_namespace() {
-        assert!(is_object_name("ssh-login.v2"));
-        for name in [
-            "",
-            "..",
-            "../../other/secrets/login",
-            "a/b",
-            "a%2Fb",
-            "a?watch=1",
-        ] {
-            assert!(!is_object_name(name), "{name}");
-        }
-    }
 }

@@ -25,6 +25,15 @@ pub(super) fn recall(cluster: &KKCluster, kubernetes_version: &str) -> Versions 
 
 /// Keeps those of `installed` that `request` did not ask for.
 pub(super) fn keep(cluster: &mut KKCluster, request: &Request, installed: &Versions) {
+    if let Some(text) = news(cluster, request, installed) {
+        cluster
+            .annotations_mut()
+            .insert(DEFAULT_VERSIONS.into(), text);
+    }
+}
+
+/// The annotation that [`keep`] would write, if it would write any.
+pub(super) fn news(cluster: &KKCluster, request: &Request, installed: &Versions) -> Option<String> {
     let manager = &request.container_manager;
     let named = [
         manager.version.as_ref(),
@@ -47,11 +56,7 @@ pub(super) fn keep(cluster: &mut KKCluster, request: &Request, installed: &Versi
                 .or_insert_with(|| version.clone());
         }
     }
-    if all != kept(cluster) {
-        cluster
-            .annotations_mut()
-            .insert(DEFAULT_VERSIONS.into(), serde_json::json!(all).to_string());
-    }
+    (all != kept(cluster)).then(|| serde_json::json!(all).to_string())
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use keyway_api::{Claim, ClaimState, Installed, KKHost, KKHostSpec, NodeVersions};
-use keyway_engine::{Failure, Fault, Job, Outlook, Pins, ResetJob, Step, Trust};
+use keyway_engine::{Engine, Failure, Fault, Job, Outlook, Pins, ResetJob, Step, Trust};
 use keyway_ssh::Target;
 use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
 
 use super::front::JobFront;
 use super::{Family, NotedSecrets, Purpose, Work, versions};
@@ -61,38 +62,23 @@ pub(super) async fn attempt(
 impl Attempt {
     async fn provision(&self, family: &Family) -> Result<(), Failure> {
         let (job, _) = self.job(family, stated_versions(family)).await?;
-        let (front, cancel) = (self.front.clone(), self.front.run.cancel.clone());
-        let applied = self
-            .front
-            .cx
-            .engine
-            .apply(&job, front, cancel)
-            .boxed()
-            .await;
-        applied.map(metrics::outcome)
+        let (engine, front, cancel) = self.engine();
+        let applied = engine.apply(&job, front, cancel).boxed();
+        applied.await.map(metrics::outcome)
     }
 
     async fn adopt(&self, family: &Family) -> Result<(), Failure> {
         let (job, _) = self.job(family, stated_versions(family)).await?;
-        let (front, cancel) = (self.front.clone(), self.front.run.cancel.clone());
-        let adopted = self
-            .front
-            .cx
-            .engine
-            .adopt(&job, front, cancel)
-            .boxed()
-            .await;
-        adopted.map(metrics::outcome)
+        let (engine, front, cancel) = self.engine();
+        let adopted = engine.adopt(&job, front, cancel).boxed();
+        adopted.await.map(metrics::outcome)
     }
 
     async fn upgrade(&self, family: &Family, versions: NodeVersions) -> Result<(), Failure> {
         let (cx, run) = (&self.front.cx, &self.front.run);
         let (job, installed) = self.job(family, versions).await?;
-        let upgraded = cx
-            .engine
-            .upgrade(&job, self.front.clone(), run.cancel.clone())
-            .boxed();
-        metrics::outcome(upgraded.await?);
+        let (engine, front, cancel) = self.engine();
+        metrics::outcome(engine.upgrade(&job, front, cancel).boxed().await?);
         update::return_to_service(cx, run, &family.machine, &installed.versions)
             .await
             .map_err(self.blame(Step::Verify))?;
@@ -103,15 +89,8 @@ impl Attempt {
         let (job, installed) = self
             .job(family, self.claim.installed.versions.clone())
             .await?;
-        let (front, cancel) = (self.front.clone(), self.front.run.cancel.clone());
-        metrics::outcome(
-            self.front
-                .cx
-                .engine
-                .reconfigure(&job, front, cancel)
-                .boxed()
-                .await?,
-        );
+        let (engine, front, cancel) = self.engine();
+        metrics::outcome(engine.reconfigure(&job, front, cancel).boxed().await?);
         self.record(&installed).await
     }
 
@@ -127,12 +106,8 @@ impl Attempt {
 
     async fn look(&self) -> Result<(), Failure> {
         let target = self.target().await?;
-        let look = self
-            .front
-            .cx
-            .engine
-            .inspect(&self.name, &target, self.front.clone())
-            .boxed();
+        let (engine, front, _) = self.engine();
+        let look = engine.inspect(&self.name, &target, front).boxed();
         let ended = self.front.run.until_stopped(look).await;
         ended.map_err(self.blame(Step::Connect))?
     }
@@ -156,11 +131,8 @@ impl Attempt {
             trust: pins(&claim).map_or(Trust::KnownPlugins, Trust::Pins),
             purge: false,
         };
-        let reset = cx
-            .engine
-            .reset(&job, self.front.clone(), run.cancel.clone())
-            .boxed();
-        metrics::outcome(reset.await?);
+        let (engine, front, cancel) = self.engine();
+        metrics::outcome(engine.reset(&job, front, cancel).boxed().await?);
         // Cluster API deletes the Node of a host that is reset in time.
         if claim.state == ClaimState::Dirty && (claim.bootstrap_started || claim.adopted) {
             update::delete_stray_node(cx, run, &claim.cluster, &self.name)
@@ -169,6 +141,12 @@ impl Attempt {
                 .map_err(self.blame(Step::Verify))?;
         }
         Ok(())
+    }
+
+    /// The engine, and what each of its tasks takes.
+    fn engine(&self) -> (&Engine, Arc<JobFront>, CancellationToken) {
+        let front = &self.front;
+        (&front.cx.engine, front.clone(), front.run.cancel.clone())
     }
 
     fn blame(&self, step: Step) -> impl FnOnce(Fault) -> Failure {

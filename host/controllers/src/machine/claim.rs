@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use keyway_api::names::{CONTROL_PLANE_ROLE, WORKER_ROLE};
 use keyway_api::{Claim, ClaimState, KKHost, KKMachine};
-use keyway_engine::Fault;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::demand::Demand;
+use super::receipt;
 use super::reserve::reserved;
-use super::{Standing, receipt};
 use crate::context::Context;
-use crate::host::set_claim;
+use crate::host::{block_move, put_claim, set_claim};
 use crate::job::Family;
-use crate::report::{Mood, Report, SHOWN, some_of};
+use crate::report::{Conditioned, Mood, Report, SHOWN, Standing, some_of};
 use crate::runtime::{Group, Key, Reader};
 use crate::takeover::Occupied;
 
@@ -109,7 +108,12 @@ pub(super) async fn take(
         auth: family.kk_cluster.spec.nodes.auth.without_credentials(),
         ..Claim::default()
     };
-    let host = set_claim(cx, &host, Some(claim)).await?;
+    let start = |host: &mut KKHost| {
+        put_claim(host, Some(claim));
+        // Its job starts in a moment, which would cost another write.
+        block_move(host, true);
+    };
+    let host = cx.hosts.update(&host, start).await?;
     tracing::info!(host = host.name_any(), "claimed");
     Ok(Ok((host, true)))
 }
@@ -123,7 +127,6 @@ fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost
         domain: &family.machine.spec.failure_domain,
     };
     let key = Key::of(&*family.kk_machine);
-    let invalid = |fault: Fault| Standing::from(Report::from(fault));
 
     // A Machine that is made again under its old name would otherwise wait for itself to go.
     let left = cx.hosts.arrivals(
@@ -131,29 +134,23 @@ fn pick(cx: &Context, reader: &Reader<'_>, family: &Family) -> Result<Arc<KKHost
         &Group::LeftBy(&family.machine.name_any()).beside(&key),
     );
     let find = |name: &str| left.iter().find(|host| host.name_any() == name);
-    if let Some((host, true)) = demand
-        .rank(cx, &left)
-        .map_err(invalid)?
-        .best(find, |_| false)
-    {
+    if let Some((host, true)) = demand.rank(cx, &left)?.best(find, |_| false) {
         return Ok(host.clone());
     }
 
     let inherited = Occupied::find(cx, reader, &key);
-    let mut best = demand
-        .best(cx, reader, |host| inherited.includes(host))
-        .map_err(invalid)?;
+    let mut best = demand.best(cx, reader, |host| inherited.includes(host))?;
     let is_reserving = best.is_some() && !demand.control_plane;
     if is_reserving {
         let reserved = reserved(cx, reader, family);
         let withheld =
             |host: &Arc<KKHost>| inherited.includes(host) || reserved.contains(&host.name_any());
-        best = demand.best(cx, reader, withheld).map_err(invalid)?;
+        best = demand.best(cx, reader, withheld)?;
     }
     if let Some((host, true)) = best {
         return Ok(host);
     }
-    let resting = demand.resting(cx, reader, SHOWN + 1).map_err(invalid)?;
+    let resting = demand.resting(cx, reader, SHOWN + 1)?;
     Err(match setback(cx, family, &resting) {
         Some(standing) => standing,
         None if is_reserving => Report::pending(
@@ -173,11 +170,7 @@ fn setback(cx: &Context, family: &Family, resting: &[Arc<KKHost>]) -> Option<Sta
         .filter_map(|host| cx.jobs.peek(&Key::of(&**host))?.failure())
         .collect();
     let reason = failures.first()?.fault.reason;
-    let mut conditions = family
-        .kk_machine
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions);
+    let mut conditions = family.kk_machine.conditions().iter();
     // In a large pool, each host's turn would otherwise rewrite every machine's status.
     if resting.len() > SHOWN && conditions.any(|shown| shown.reason == reason) {
         return Some(Standing::UNCHANGED);

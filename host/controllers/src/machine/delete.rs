@@ -7,13 +7,13 @@ use keyway_api::{Claim, ClaimState, KKCluster, KKHost, KKMachine};
 use kube::Resource;
 use tokio::time::Instant;
 
+use super::claim;
 use super::receipt::{self, Redeemed};
-use super::{Standing, claim};
 use crate::context::Context;
 use crate::host::{node_name, set_claim};
 use crate::job::{self, State, Work};
 use crate::meta::{after_deletion, has_finalizer, set_finalizer};
-use crate::report::{Mood, Report};
+use crate::report::{Mood, Report, Standing};
 use crate::runtime::{Key, Reader};
 
 /// Returns `None` once there is no status left to write.
@@ -56,16 +56,10 @@ pub(super) async fn reconcile(
             ));
         }
         Some(State::Running(_, Some(earlier))) if Instant::now() < deadline => {
-            return Ok(Some(Standing {
-                report: Some(Report::from(&earlier)),
-                next: Some(deadline),
-            }));
+            return Ok(Some(Standing::until(&earlier, deadline)));
         }
         Some(State::Failed(failure, retry)) if Instant::now() < deadline => {
-            return Ok(Some(Standing {
-                report: Some(Report::from(&failure)),
-                next: Some(retry.min(deadline)),
-            }));
+            return Ok(Some(Standing::until(&failure, retry.min(deadline))));
         }
         Some(State::Failed(failure, _) | State::Running(_, Some(failure))) => {
             let message = format!(

@@ -6,53 +6,43 @@ mod demand;
 mod provision;
 mod receipt;
 mod reserve;
+mod status;
 mod template;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use keyway_api::{KKHost, KKMachine, MachineAddress};
-use kube::Resource;
-
 pub(crate) use provision::bootstrap_failure;
+use status::Findings;
 pub(crate) use template::reconcile as reconcile_template;
 
 use crate::context::Context;
-use crate::host::node_name;
 use crate::meta::{
     DELETE_FOR_MOVE, adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner,
 };
-use crate::report::{Mood, READY, Report, set_paused};
+use crate::report::Standing;
 use crate::runtime::{Group, Key, Next, Reader};
-
-/// Where a reconcile has left a machine.
-struct Standing {
-    /// `None` leaves the `Ready` condition as it is.
-    report: Option<Report>,
-    next: Next,
-}
-
-impl Standing {
-    const UNCHANGED: Self = Self {
-        report: None,
-        next: None,
-    };
-}
-
-impl From<Report> for Standing {
-    fn from(report: Report) -> Self {
-        Self {
-            report: Some(report),
-            next: None,
-        }
-    }
-}
+use crate::update;
 
 pub(crate) async fn reconcile(
     cx: &Arc<Context>,
     reader: &Reader<'_>,
     key: &Key,
 ) -> kube::Result<Next> {
+    let findings = advance(cx, reader, key).await?;
+    let node = update::reconcile(cx, reader, key).await;
+    if let Some(findings) = findings {
+        let report = node.as_ref().ok().and_then(|node| node.report.clone());
+        findings.write(cx, reader, report).await?;
+    }
+    Ok(node?.next)
+}
+
+/// Does what is due, up to a running node or a clean host. Gives `None` if no status is to be written.
+async fn advance(
+    cx: &Arc<Context>,
+    reader: &Reader<'_>,
+    key: &Key,
+) -> kube::Result<Option<Findings>> {
     let held = cx
         .hosts
         .group(reader, &Group::HeldBy(&key.name).beside(key));
@@ -104,7 +94,8 @@ pub(crate) async fn reconcile(
     } else if let Some(end) =
         adoption_grace(&*kk_machine).filter(|_| machine.is_none() && host.is_none())
     {
-        return Ok(Some(end));
+        reader.again_at(end);
+        return Ok(None);
     } else {
         claim::shed_extras(cx, &held, &kk_machine).await?;
         let relatives = provision::Relatives {
@@ -115,69 +106,13 @@ pub(crate) async fn reconcile(
         };
         provision::reconcile(cx, reader, &mut kk_machine, relatives).await?
     };
-    write_status(cx, &kk_machine, host.as_deref(), paused, standing.report).await?;
-    Ok(standing.next)
-}
-
-async fn write_status(
-    cx: &Context,
-    machine: &Arc<KKMachine>,
-    host: Option<&KKHost>,
-    paused: bool,
-    report: Option<Report>,
-) -> kube::Result<()> {
-    let before = machine
-        .status
-        .as_ref()
-        .map(|status| status.conditions.as_slice())
-        .unwrap_or_default();
-    let news = report
-        .as_ref()
-        .filter(|report| report.mood != Mood::Pending && report.is_news(before, READY));
-    let change = |machine: &mut KKMachine| {
-        let status = machine.status.get_or_insert_default();
-        set_paused(&mut status.conditions, paused, machine.metadata.generation);
-        if let Some(report) = &report {
-            report.set(&mut status.conditions, READY, machine.metadata.generation);
-        }
-        if let Some(host) = host.filter(|_| !machine.spec.provider_id.is_empty()) {
-            status.initialization.provisioned = true;
-            status.addresses = addresses(host);
-            status
-                .failure_domain
-                .clone_from(&host.spec.host.failure_domain);
-        }
-    };
-    cx.kk_machines.update_status(machine, change).await?;
-    if let Some(news) = news {
-        news.announce(&cx.client, machine.object_ref(&())).await;
+    if let Some(time) = standing.next {
+        reader.again_at(time);
     }
-    Ok(())
-}
-
-fn addresses(host: &KKHost) -> Vec<MachineAddress> {
-    let address = host.spec.host.address.trim_matches(['[', ']']);
-    let internal = Some(host.spec.host.internal_address.as_str())
-        .filter(|internal| !internal.is_empty())
-        .unwrap_or(address);
-    let entry = |side: &str, address: &str| MachineAddress {
-        type_: format!(
-            "{side}{}",
-            if address.parse::<IpAddr>().is_ok() {
-                "IP"
-            } else {
-                "DNS"
-            }
-        ),
-        address: address.into(),
-    };
-    let mut all = vec![
-        entry("Internal", internal),
-        MachineAddress {
-            type_: "Hostname".into(),
-            address: node_name(host),
-        },
-    ];
-    all.extend((address != internal).then(|| entry("External", address)));
-    all
+    Ok(Some(Findings {
+        machine: kk_machine,
+        host,
+        paused,
+        ready: standing.report,
+    }))
 }

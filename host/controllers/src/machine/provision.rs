@@ -10,13 +10,15 @@ use keyway_engine::{Failure, Outlook, Step};
 use kube::{Resource, ResourceExt};
 
 use super::receipt::{self, Redeemed};
-use super::{Standing, claim};
+use super::{claim, status};
 use crate::context::Context;
 use crate::host::{node_name, set_claim};
-use crate::job::{self, Family, Run, Stage, State, Work};
+use crate::job::{self, Family, Run, State, Work};
 use crate::meta::{BOOTSTRAP_FAILURE, annotation, is_deleting, set_finalizer};
-use crate::report::{Mood, Report};
+use crate::report::{Conditioned, Mood, Report, Standing};
 use crate::runtime::{Key, Reader};
+
+const PROVISIONED: &str = "Provisioned";
 
 /// Those of a KKMachine's objects that exist.
 pub(super) struct Relatives {
@@ -90,19 +92,7 @@ pub(super) async fn reconcile(
             report: unless_shown(kk_machine, &earlier),
             next: None,
         },
-        State::Running(Stage::Working, None) => {
-            Report::pending("Preparing", format!("preparing host {name}")).into()
-        }
-        State::Running(Stage::WaitingForBootstrapData, None) => Report::pending(
-            "WaitingForBootstrapData",
-            format!("host {name} is prepared"),
-        )
-        .into(),
-        State::Running(Stage::Bootstrapping, None) => Report::pending(
-            "Bootstrapping",
-            format!("the bootstrap data is running on host {name}"),
-        )
-        .into(),
+        State::Running(stage, None) => status::progress(stage, &name).into(),
         State::Stopped => Standing::UNCHANGED,
         State::Done => {
             let finish = |machine: &mut KKMachine| {
@@ -110,7 +100,8 @@ pub(super) async fn reconcile(
                 machine.spec.instance_id.clone_from(&name);
             };
             *kk_machine = cx.kk_machines.update(kk_machine, finish).await?;
-            provisioned(&host).into()
+            tracing::info!(host = name, "provisioned");
+            Report::good(PROVISIONED).into()
         }
         State::Failed(failure, _) if failure.fault.outlook == Outlook::Final => {
             let report = Report::from(&failure);
@@ -136,7 +127,7 @@ pub(super) async fn reconcile(
 /// A failure that repeats may be shown already, among those of other hosts.
 fn unless_shown(machine: &KKMachine, failure: &Failure) -> Option<Report> {
     let report = Report::from(failure);
-    let mut conditions = machine.status.iter().flat_map(|status| &status.conditions);
+    let mut conditions = machine.conditions().iter();
     let current = |shown: &Condition| shown.observed_generation == machine.metadata.generation;
     (!conditions.any(|shown| current(shown) && shown.message.contains(&report.message)))
         .then_some(report)
@@ -148,11 +139,9 @@ fn settled(machine: &KKMachine, host: Option<&KKHost>) -> Option<Report> {
         return Some(report);
     }
     let id = &machine.spec.provider_id;
-    (!id.is_empty()).then(|| {
-        host.map_or_else(
-            || lost(&format!("no KKHost is claimed for {id}")),
-            provisioned,
-        )
+    (!id.is_empty()).then(|| match host {
+        Some(_) => Report::good(PROVISIONED),
+        None => lost(&format!("no KKHost is claimed for {id}")),
     })
 }
 
@@ -165,14 +154,6 @@ fn lost(cause: &str) -> Report {
 pub(crate) fn bootstrap_failure(machine: &KKMachine) -> Option<Report> {
     let (reason, message) = annotation(machine, BOOTSTRAP_FAILURE)?.split_once(": ")?;
     Some(Report::new(Mood::Bad, reason, message))
-}
-
-fn provisioned(host: &KKHost) -> Report {
-    Report::new(
-        Mood::Good,
-        "Provisioned",
-        format!("host {} has run its bootstrap data", node_name(host)),
-    )
 }
 
 fn family(relatives: Relatives, kk_machine: &Arc<KKMachine>) -> Result<Family, Report> {

@@ -36,7 +36,7 @@ pub(crate) async fn reconcile(
     let (mut fault, mut next) = (None, None);
     if let Some(name) = name {
         cx.operator_plugins
-            .group(reader, &operator_group(cx, Group::Plugin(name)));
+            .follow_members(reader, &operator_group(cx, Group::Plugin(name)));
         fault = source(cx, None, name).err();
         if fault.is_none() {
             let load = Load::current(cx, name, Source::Labelled(key.clone()));

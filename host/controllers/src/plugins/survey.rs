@@ -30,7 +30,7 @@ pub(crate) fn survey(
     cluster: &KKCluster,
 ) -> (Option<Survey>, Next) {
     cx.operator_plugins
-        .group(reader, &operator_group(cx, Group::All));
+        .follow_members(reader, &operator_group(cx, Group::All));
     let (mut statuses, mut faults, mut complaints) = (Vec::new(), Vec::new(), BTreeMap::new());
     let (mut complete, mut next) = (true, None);
     let mut all = names(cx, Some(cluster));

@@ -67,9 +67,32 @@ struct Contents<K> {
     unreadable: HashSet<Key>,
 }
 
+impl<K> Contents<K> {
+    /// Moves a name between groups. Gives those that got their first member, or lost their last.
+    fn regroup(&mut self, name: &str, before: &BTreeSet<Key>, after: &BTreeSet<Key>) -> Vec<Key> {
+        let mut turned = Vec::new();
+        for group in before.symmetric_difference(after) {
+            let names = &mut self.groups.entry(group.clone()).or_default().names;
+            let was_empty = names.is_empty();
+            if after.contains(group) {
+                names.insert(name.into());
+            } else {
+                names.remove(name);
+            }
+            if was_empty != names.is_empty() {
+                turned.push(group.clone());
+            }
+            if names.is_empty() {
+                self.groups.remove(group);
+            }
+        }
+        turned
+    }
+}
+
 pub(crate) struct Cache<K> {
     pub(super) client: Client,
-    queue: Arc<Queue>,
+    pub(super) queue: Arc<Queue>,
     contents: Mutex<Contents<K>>,
     filled: CancellationToken,
 }
@@ -129,12 +152,18 @@ impl<K: Cached> Cache<K> {
 
     /// A group's members. Follows who is in it, not what they hold.
     pub fn group(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
-        reader.follow(Topic::Group(K::NAME, group.clone()));
+        self.follow_members(reader, group);
         self.peek_group(group)
     }
 
-    pub fn has_members(&self, reader: &Reader<'_>, group: &Key) -> bool {
+    /// Follows who is in a group.
+    pub fn follow_members(&self, reader: &Reader<'_>, group: &Key) {
         reader.follow(Topic::Group(K::NAME, group.clone()));
+    }
+
+    /// Follows only the first to join and the last to leave.
+    pub fn has_members(&self, reader: &Reader<'_>, group: &Key) -> bool {
+        reader.follow(Topic::Occupancy(K::NAME, group.clone()));
         lock(&self.contents).groups.contains_key(group)
     }
 
@@ -271,24 +300,12 @@ impl<K: Cached> Cache<K> {
                 .collect()
         };
         let (before, after) = (groups(&old), groups(&new));
-        for group in before.difference(&after) {
-            if let Some(members) = contents.groups.get_mut(group) {
-                members.names.remove(&key.name);
-                if members.names.is_empty() {
-                    contents.groups.remove(group);
-                }
-            }
-        }
-        for group in after.difference(&before) {
-            contents
-                .groups
-                .entry(group.clone())
-                .or_default()
-                .names
-                .insert(key.name.clone());
-        }
+        let turned = contents.regroup(&key.name, &before, &after);
         drop(contents);
 
+        for group in turned {
+            self.queue.publish(&Topic::Occupancy(K::NAME, group));
+        }
         let task = new.iter().chain(&old).find_map(|object| object.task());
         let both = new.zip(old);
         let looks_the_same =

@@ -12,11 +12,13 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::pace::Pace;
 use super::{Key, is_race, lock};
 
 /// Reconciles at once. They wait on the API server, never on a machine.
 const CONCURRENCY: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
+const PROGRESS_RETRY: Duration = Duration::from_secs(3);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// One reconcile. It also runs once its object has gone, to drop what is held for it.
@@ -39,6 +41,8 @@ pub(crate) enum Topic {
     Group(&'static str, Key),
     /// A new member of such a group.
     Arrival(&'static str, Key),
+    /// Whether such a group has any member.
+    Occupancy(&'static str, Key),
 }
 
 /// When a task runs again, if nothing wakes it before.
@@ -60,6 +64,7 @@ struct Waiting {
 pub(crate) struct Queue {
     requests: UnboundedSender<ScheduleRequest<Task>>,
     waiting: Mutex<Waiting>,
+    pub pace: Pace,
 }
 
 /// The receiving end of a [`Queue`].
@@ -72,6 +77,7 @@ impl Queue {
             Self {
                 requests,
                 waiting: Mutex::default(),
+                pace: Pace::default(),
             },
             receiver,
         )
@@ -160,6 +166,20 @@ impl Reader<'_> {
     /// Has the task run once more.
     pub fn again(&self) {
         self.queue.wake(self.task.clone());
+    }
+
+    /// Likewise, no later than `time`.
+    pub fn again_at(&self, time: Instant) {
+        self.queue.wake_at(self.task.clone(), time);
+    }
+
+    /// Whether mere progress may be written now. If not, the task runs again, with later news.
+    pub fn may_show_progress(&self) -> bool {
+        let is_calm = self.queue.pace.is_calm(Instant::now());
+        if !is_calm {
+            self.again_at(Instant::now() + PROGRESS_RETRY);
+        }
+        is_calm
     }
 
     /// Forgets what this run has looked at so far.

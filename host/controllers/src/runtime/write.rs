@@ -6,6 +6,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 
 use super::{Cache, Cached, Key};
 
@@ -34,7 +35,7 @@ impl<K: Cached + Serialize> Cache<K> {
 
     /// Changes spec or metadata. It fails if the object has changed since `seen`.
     pub async fn update(&self, seen: &Arc<K>, change: impl FnOnce(&mut K)) -> kube::Result<Arc<K>> {
-        let Some(patch) = checked_patch(&**seen, change)? else {
+        let Some(patch) = self.patch_for(seen, change)? else {
             return Ok(seen.clone());
         };
         let key = Key::of(&**seen);
@@ -51,7 +52,7 @@ impl<K: Cached + Serialize> Cache<K> {
         seen: &Arc<K>,
         change: impl FnOnce(&mut K),
     ) -> kube::Result<Arc<K>> {
-        let Some(patch) = checked_patch(&**seen, change)? else {
+        let Some(patch) = self.patch_for(seen, change)? else {
             return Ok(seen.clone());
         };
         let key = Key::of(&**seen);
@@ -80,6 +81,16 @@ impl<K: Cached + Serialize> Cache<K> {
         }
         Ok(None)
     }
+
+    /// The patch that is about to be sent, if there is any.
+    fn patch_for(
+        &self,
+        seen: &K,
+        change: impl FnOnce(&mut K),
+    ) -> kube::Result<Option<Patch<Value>>> {
+        let patch = checked_patch(seen, change)?;
+        Ok(patch.inspect(|_| self.queue.pace.count_write(Instant::now())))
+    }
 }
 
 pub(crate) fn merge_params() -> PatchParams {
@@ -95,6 +106,11 @@ fn checked_patch<K: Cached + Serialize>(
 ) -> kube::Result<Option<Patch<Value>>> {
     let mut wanted = seen.clone();
     change(&mut wanted);
+    // Nearly all calls change nothing, and texts are much cheaper to make than trees.
+    let text = |object| serde_json::to_vec(object).map_err(kube::Error::SerdeError);
+    if text(seen)? == text(&wanted)? {
+        return Ok(None);
+    }
     let [before, after] = [seen, &wanted].map(|object| {
         let mut object = object.clone();
         // So that taking out the last entry of these never takes others that the cache left out.

@@ -23,9 +23,7 @@ pub(crate) use instance::Instance;
 pub(crate) use occupied::{Occupied, group};
 
 use crate::context::Context;
-use crate::meta::{
-    DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused, label, owner,
-};
+use crate::meta::{annotation, cluster_name, is_deleting, is_paused, label, owner};
 use crate::runtime::{Group, Key, Next, Reader};
 
 /// On a KKMachine that came from CAPKK and is ours now. A backup keeps it, so that a restored
@@ -60,9 +58,7 @@ pub(crate) async fn reconcile(
     reader: &Reader<'_>,
     key: &Key,
 ) -> kube::Result<Turn> {
-    let ours = |machine: &Arc<KKMachine>| {
-        cx.looks_after(&**machine) && annotation(&**machine, DELETE_FOR_MOVE).is_none()
-    };
+    let ours = |machine: &Arc<KKMachine>| cx.is_in_charge_of(&**machine);
     let Some(kk_machine) = cx.kk_machines.peek(key).filter(ours) else {
         return Ok(Turn::Passed);
     };

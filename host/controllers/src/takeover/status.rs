@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use keyway_api::conditions::{self, set_paused};
 use keyway_api::{KKCluster, KKMachine};
 use kube::Resource;
 
 use super::Estate;
 use crate::context::Context;
 use crate::meta::is_deleting;
-use crate::report::{Mood, READY, Report, set_paused};
+use crate::report::{Conditioned, Mood, READY, Report};
 
 const INSTANCE_READY: &str = "InstanceReady";
 /// Nobody would ever update these again.
@@ -20,17 +21,12 @@ const CAPKK_CONDITIONS: [&str; 4] = [
     "AllKKInstancesUpgradeCompleted",
 ];
 
-fn conditions(machine: &KKMachine) -> &[Condition] {
-    let status = machine.status.as_ref();
-    status.map_or(&[], |status| &status.conditions)
-}
-
 /// Whether CAPKK brought the node up. Cluster API copies the provider ID to the Machine only
 /// then, and there it survives a move.
 pub(super) fn has_run(estate: &Estate) -> bool {
     let copied = estate.machine.as_ref().map(|found| &found.spec.provider_id);
-    let is_ready = |found: &Condition| found.type_ == INSTANCE_READY && found.status == "True";
-    copied.is_some_and(|id| !id.is_empty()) || conditions(&estate.kk_machine).iter().any(is_ready)
+    copied.is_some_and(|id| !id.is_empty())
+        || conditions::is(estate.kk_machine.conditions(), INSTANCE_READY, true)
 }
 
 /// Says what the takeover of a machine waits for.
@@ -55,7 +51,7 @@ pub(super) async fn write(cx: &Context, estate: &Estate, report: &Report) -> kub
         status.initialization.provisioned |= up;
     };
     cx.kk_machines.update_status(machine, change).await?;
-    if report.mood == Mood::Bad && report.is_news(conditions(machine), READY) {
+    if report.mood == Mood::Bad && report.is_news(machine.conditions(), READY) {
         report.announce(&cx.client, machine.object_ref(&())).await;
     }
     Ok(())
@@ -90,8 +86,7 @@ pub(super) async fn tidy_machine(
 
 pub(super) async fn tidy_cluster(cx: &Context, cluster: &Arc<KKCluster>) -> kube::Result<()> {
     // Every KKCluster comes here, and one with many hosts is too large to compare for nothing.
-    let mut conditions = cluster.status.iter().flat_map(|status| &status.conditions);
-    if !conditions.any(is_capkks) {
+    if !cluster.conditions().iter().any(is_capkks) {
         return Ok(());
     }
     let change = |cluster: &mut KKCluster| {

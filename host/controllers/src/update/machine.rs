@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use keyway_api::{Claim, KKHost, KKMachine, NodeChange, NodeVersions};
-use kube::{Resource, ResourceExt};
+use keyway_api::{Claim, KKHost, NodeChange, NodeVersions};
+use kube::ResourceExt;
 use tokio::time::Instant;
 
+use super::change_of;
 use super::node::{NodeHandle, POLL};
 use super::request::{self, Summons};
 use super::turn::{self, Seat};
 use super::version::{check_step, describe, is_minor_ahead, is_older, node_versions};
-use super::{NODE_UP_TO_DATE, change_of};
 use crate::context::Context;
 use crate::host::node_name;
 use crate::job::{self, Family, Purpose, State, Work};
-use crate::meta::{DELETE_FOR_MOVE, PENDING_HOOKS, annotation, is_deleting, is_paused, owner};
-use crate::report::{Mood, Report};
-use crate::runtime::{Group, Key, Next, Reader, Task};
+use crate::meta::{PENDING_HOOKS, annotation, is_deleting, is_paused, owner};
+use crate::report::{Report, Standing};
+use crate::runtime::{Group, Key, Reader, Task};
 
 const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 
@@ -27,33 +27,26 @@ struct Running {
     claim: Claim,
 }
 
-/// What the condition is to say, if it is to change, and when to look again.
-type Standing = (Option<Report>, Next);
-
+/// Gives what the KKMachine is to say of its node.
 pub(crate) async fn reconcile(
     cx: &Arc<Context>,
     reader: &Reader<'_>,
     key: &Key,
-) -> kube::Result<Next> {
+) -> kube::Result<Standing> {
     let held = cx.hosts.peek_group(&Group::HeldBy(&key.name).beside(key));
     let Some(node) = held.first().and_then(|host| running(cx, reader, key, host)) else {
         held.iter().for_each(|host| stop(cx, host));
-        return Ok(None);
+        return Ok(Standing::UNCHANGED);
     };
-    let (report, next) = advance(cx, reader, &node).await?;
-    if let Some(report) = report {
-        write_condition(cx, &node.family.kk_machine, &report).await?;
-    }
-    Ok(next)
+    advance(cx, reader, &node).await
 }
 
 /// The node, unless it is not one yet, is paused or is on its way out.
 fn running(cx: &Context, reader: &Reader<'_>, key: &Key, host: &KKHost) -> Option<Running> {
-    let kk_machine = cx.kk_machines.peek(key).filter(|machine| {
-        cx.looks_after(&**machine)
-            && !machine.spec.provider_id.is_empty()
-            && annotation(&**machine, DELETE_FOR_MOVE).is_none()
-    })?;
+    let kk_machine = cx
+        .kk_machines
+        .peek(key)
+        .filter(|machine| cx.is_in_charge_of(&**machine) && !machine.spec.provider_id.is_empty())?;
     let host = cx.hosts.get(reader, &Key::of(host))?;
     let claim = host.spec.claim.clone()?;
     let machine = key.sibling(owner(&*kk_machine, "Machine")?);
@@ -91,7 +84,7 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
         false => request::summons(cx, reader, &family.kk_cluster, &node.host),
     };
     let asked = match &summons {
-        Summons::Undecided => return Ok((None, None)),
+        Summons::Undecided => return Ok(Standing::UNCHANGED),
         Summons::Now(version) => Some(version.as_str()),
         Summons::Later(_) | Summons::None => None,
     };
@@ -103,8 +96,8 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
         if wanted != installed.versions || is_begun {
             match check_step(&installed.versions, &wanted) {
                 Ok(()) => return upgrade(cx, reader, node, wanted).await,
-                Err(fault) if is_begun => return Ok((Some(fault.into()), None)),
-                Err(fault) => refusal = Some(Report::from(fault)),
+                Err(fault) if is_begun => return Ok(fault.into()),
+                Err(fault) => refusal = Some(fault),
             }
         }
     }
@@ -115,8 +108,8 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
     {
         return withdraw(cx, reader, node, change).await;
     }
-    if refusal.is_some() {
-        return Ok((refusal, None));
+    if let Some(refusal) = refusal {
+        return Ok(refusal.into());
     }
     let awaited = match &summons {
         Summons::Now(version) | Summons::Later(version) => version,
@@ -128,11 +121,11 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
     if is_behind && matches!(summons, Summons::Later(_)) && installed.change.is_none() {
         let holders = holders(cx, reader, node);
         let report = turn::obstacle(&seat(cx, &node.host, NodeChange::default()), &holders);
-        return Ok((report.or(Some(turn::waiting())), None));
+        return Ok(report.unwrap_or_else(turn::waiting).into());
     }
     let settings = cx.updates.fingerprints.of(cx, reader, &family.kk_cluster);
     match settings.await {
-        Err((fault, retry)) => Ok((Some(fault.into()), Some(retry))),
+        Err((fault, retry)) => Ok(Standing::until(fault, retry)),
         Ok(settings) if settings != installed.settings || installed.change.is_some() => {
             let work = Work::Reconfigure {
                 family: family.clone(),
@@ -147,10 +140,10 @@ async fn advance(cx: &Arc<Context>, reader: &Reader<'_>, node: &Running) -> kube
         }
         // Cluster API has written the new versions, and is about to call the hook.
         Ok(_) if is_behind && annotation(&*family.kk_machine, UPDATE_IN_PROGRESS).is_some() => {
-            Ok((Some(turn::waiting()), None))
+            Ok(turn::waiting().into())
         }
-        Ok(_) if is_behind => Ok((Some(differs(&installed.versions, &awaited)), None)),
-        Ok(_) => Ok((Some(Report::good("UpToDate")), None)),
+        Ok(_) if is_behind => Ok(differs(&installed.versions, &awaited).into()),
+        Ok(_) => Ok(Report::good("UpToDate").into()),
     }
 }
 
@@ -197,10 +190,7 @@ async fn upgrade(
     let has_turn = change_of(&node.host).is_some_and(|change| change.upgrade_to.is_some());
     if !has_turn && !family.machine.is_control_plane() && is_ahead(cx, reader, family, &version) {
         let message = format!("a worker gets {version} only after the whole control plane");
-        return Ok((
-            Some(Report::pending("WaitingForControlPlane", message)),
-            None,
-        ));
+        return Ok(Report::pending("WaitingForControlPlane", message).into());
     }
     let message = format!(
         "bringing host {} to {}",
@@ -249,17 +239,17 @@ async fn carry_out(
         if !has_turn {
             let wish = seat(cx, &node.host, change.clone());
             if let Some(report) = turn::obstacle(&wish, &holders(cx, reader, node)) {
-                return Ok((Some(report), None));
+                return Ok(report.into());
             }
         }
         set_change(cx, &node.host, Some(change.clone())).await?
     };
     let Some(run) = job::drive(cx, reader, &host, &node.claim, work) else {
-        return Ok((None, None));
+        return Ok(Standing::UNCHANGED);
     };
     Ok(match run.state() {
-        State::Running(_, Some(earlier)) => (Some(Report::from(&earlier)), None),
-        State::Running(_, None) => (Some(run.progress().unwrap_or(working)), None),
+        State::Running(_, Some(earlier)) => Standing::from(&earlier),
+        State::Running(_, None) => run.progress().unwrap_or(working).into(),
         State::Failed(failure, retry) => {
             if !change.failed {
                 set_change(
@@ -272,9 +262,9 @@ async fn carry_out(
                 )
                 .await?;
             }
-            (Some(Report::from(&failure)), Some(retry))
+            Standing::until(&failure, retry)
         }
-        State::Done | State::Stopped => (None, None),
+        State::Done | State::Stopped => Standing::UNCHANGED,
     })
 }
 
@@ -314,15 +304,12 @@ async fn withdraw(
     let key = Key::of(&*node.host);
     stop(cx, &node.host);
     let last = cx.jobs.last(reader, &key);
-    if last
-        .as_ref()
-        .is_some_and(|run| matches!(run.state(), State::Running(..)))
-    {
-        return Ok((None, None));
+    if last.as_ref().is_some_and(|run| run.is_running()) {
+        return Ok(Standing::UNCHANGED);
     }
     // The job may have gone further before it stopped, and that change wakes the next reconcile.
     if cx.hosts.peek(&key).as_deref().and_then(change_of) != Some(change) {
-        return Ok((None, None));
+        return Ok(Standing::UNCHANGED);
     }
     if change.draining_since.is_some() {
         let uncordon = async {
@@ -332,7 +319,7 @@ async fn withdraw(
                 .await
         };
         if let Err(fault) = uncordon.await {
-            return Ok((Some(fault.into()), Some(Instant::now() + POLL * 5)));
+            return Ok(Standing::until(fault, Instant::now() + POLL * 5));
         }
     }
     if last.is_some_and(|run| run.purpose == Purpose::Upgrade) {
@@ -340,7 +327,7 @@ async fn withdraw(
         cx.queue.wake(Task::Host(key));
     }
     set_change(cx, &node.host, None).await?;
-    Ok((None, None))
+    Ok(Standing::UNCHANGED)
 }
 
 async fn set_change(
@@ -354,24 +341,6 @@ async fn set_change(
         }
     };
     cx.hosts.update(host, set).await
-}
-
-async fn write_condition(
-    cx: &Context,
-    machine: &Arc<KKMachine>,
-    report: &Report,
-) -> kube::Result<()> {
-    let before = machine.status.as_ref().map(|status| &status.conditions[..]);
-    let is_news = report.is_news(before.unwrap_or_default(), NODE_UP_TO_DATE);
-    let set = |machine: &mut KKMachine| {
-        let conditions = &mut machine.status.get_or_insert_default().conditions;
-        report.set(conditions, NODE_UP_TO_DATE, machine.metadata.generation);
-    };
-    cx.kk_machines.update_status(machine, set).await?;
-    if is_news && report.mood == Mood::Bad {
-        report.announce(&cx.client, machine.object_ref(&())).await;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ pub(crate) use stray::delete as delete_stray_node;
 pub(crate) use version::node_versions;
 
 /// On a KKMachine: whether its node has the versions and settings that are asked for.
-const NODE_UP_TO_DATE: &str = "NodeUpToDate";
+pub(crate) const NODE_UP_TO_DATE: &str = "NodeUpToDate";
 
 #[derive(Default)]
 pub(crate) struct Updates {

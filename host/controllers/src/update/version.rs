@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 const GATE: &str = "ControlPlaneKubeletLocalMode";
 const GATE_MINORS: std::ops::Range<u64> = 31..36;
 
-pub(super) fn parse(text: &str) -> Option<Version> {
+fn parse(text: &str) -> Option<Version> {
     Version::parse(bare(text)).ok()
 }
 
@@ -63,7 +63,7 @@ pub(super) fn is_same_release(reported: &str, wanted: &str) -> bool {
 }
 
 /// Refuses all but the same Kubernetes version, a later patch, and the next minor release.
-pub(super) fn check_kubernetes(from: &str, to: &str) -> Result<(), Fault> {
+fn check_kubernetes(from: &str, to: &str) -> Result<(), Fault> {
     let (Some(old), Some(new)) = (parse(from), parse(to)) else {
         return Err(refused(
             format!("{from:?} and {to:?} are not both Kubernetes versions"),

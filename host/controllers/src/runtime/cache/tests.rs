@@ -1,3 +1,4 @@
+use futures::FutureExt;
 use keyway_api::KKHost;
 use serde_json::{Value, json};
 
@@ -62,4 +63,28 @@ async fn managed_fields_and_the_last_applied_manifest_are_not_kept() {
         kept.contains("token") && !kept.contains("kubectl"),
         "{kept}"
     );
+}
+
+#[tokio::test]
+async fn who_asks_whether_a_group_has_members_is_woken_only_by_the_first_and_the_last() {
+    let (queue, mut requests) = Queue::new();
+    let queue = Arc::new(queue);
+    let cache = Cache::new(&cache().0.client, &queue);
+    let key = |name: &str| Key::new("n", name);
+    let mut wakes = |change: &dyn Fn()| {
+        let task = Task::Cluster(key("c"));
+        cache.has_members(&queue.reader(task.clone()), &Group::All.beside(&key("")));
+        change();
+        let woken = std::iter::from_fn(|| requests.next().now_or_never().flatten());
+        woken.filter(|request| request.message == task).count()
+    };
+    let add = |name: &str| {
+        let mut host = host("8", claimed());
+        host.meta_mut().name = Some(name.into());
+        cache.observe(host, is_newer);
+    };
+    assert_eq!(wakes(&|| add("a")), 1);
+    assert_eq!(wakes(&|| add("b")), 0);
+    assert_eq!(wakes(&|| cache.forget(&key("a"))), 0);
+    assert_eq!(wakes(&|| cache.forget(&key("b"))), 1);
 }

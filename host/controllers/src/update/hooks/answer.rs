@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 use super::authority::Identity;
 use super::cover::{MACHINE, MACHINE_SET};
-use crate::job::is_object_name;
+use crate::meta::is_object_name;
 use crate::update::NODE_UP_TO_DATE;
 use crate::update::version::node_versions;
 

@@ -6,7 +6,6 @@ mod cover;
 mod listener;
 mod register;
 
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +15,9 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use crate::probes::ListenAddress;
 use crate::runtime::{back_off, is_race};
 use authority::{Authority, Identity};
 
@@ -55,10 +54,7 @@ fn url(text: &str) -> Result<Uri, &'static str> {
 pub(crate) async fn serve(client: &Client, options: &crate::Options) -> std::io::Error {
     let port = options.updates.hook_port;
     if options.updates.in_place_hooks {
-        let socket = match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
-            Ok(socket) => Ok(socket),
-            Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
-        };
+        let socket = ListenAddress::all(port).bind().await;
         let (renewed, identity) = watch::channel(None);
         let server = async {
             let listener = listener::Listener::new(socket?, identity.clone());

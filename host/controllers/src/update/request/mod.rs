@@ -10,15 +10,15 @@ use std::sync::{Arc, Mutex};
 
 use keyway_api::capi::Cluster;
 use keyway_api::names::MANAGED_BY_ANNOTATION;
-use keyway_api::{ClaimState, KKCluster, KKHost, NodeVersions};
+use keyway_api::{ClaimState, KKCluster, KKHost, NodeVersions, conditions};
 use keyway_engine::Fault;
 use kube::{Resource, ResourceExt};
 
 use super::change_of;
 use super::version::{check_step, node_versions, refused};
 use crate::context::Context;
-use crate::meta::{DELETE_FOR_MOVE, annotation, cluster_name, is_deleting, is_paused};
-use crate::report::{Mood, Report};
+use crate::meta::{annotation, cluster_name, is_deleting, is_paused};
+use crate::report::{Conditioned, Mood, Report};
 use crate::runtime::{Group, Key, Next, Reader, Topic, lock};
 use record::{Part, Recorder};
 
@@ -79,8 +79,7 @@ fn asked(cluster: &KKCluster) -> Option<&str> {
 }
 
 fn is_ours(cx: &Context, cluster: &KKCluster) -> bool {
-    let marks = [MANAGED_BY_ANNOTATION, DELETE_FOR_MOVE];
-    cx.looks_after(cluster) && marks.iter().all(|name| annotation(cluster, name).is_none())
+    cx.is_in_charge_of(cluster) && annotation(cluster, MANAGED_BY_ANNOTATION).is_none()
 }
 
 fn topic(cluster: &Key) -> Topic {
@@ -136,11 +135,7 @@ pub(crate) async fn reconcile(
     let leaving = is_deleting(&*cluster) || is_deleting(&*kk_cluster);
     let Some(asked) = asked(&kk_cluster).filter(|_| !leaving) else {
         publish(cx, key, None);
-        let mut conditions = kk_cluster
-            .status
-            .iter()
-            .flat_map(|status| &status.conditions);
-        if conditions.any(|shown| shown.type_ == CONDITION && shown.status != "True") {
+        if conditions::is(kk_cluster.conditions(), CONDITION, false) {
             Recorder::new(cx, &cluster, "").resume_all().await?;
             write_condition(cx, &kk_cluster, None).await?;
         }
@@ -290,9 +285,8 @@ async fn write_condition(
     cluster: &Arc<KKCluster>,
     report: Option<&Report>,
 ) -> kube::Result<Arc<KKCluster>> {
-    let before = cluster.status.as_ref().map(|status| &status.conditions[..]);
     let news = report.filter(|report| {
-        report.mood != Mood::Pending && report.is_news(before.unwrap_or_default(), CONDITION)
+        report.mood != Mood::Pending && report.is_news(cluster.conditions(), CONDITION)
     });
     let set = |cluster: &mut KKCluster| {
         let conditions = &mut cluster.status.get_or_insert_default().conditions;
