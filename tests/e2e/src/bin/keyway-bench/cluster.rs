@@ -4,11 +4,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 use keyway_e2e::{
-    Cluster, Controller, bare_cluster, bare_machine, kk_cluster, secret, serve_light_files,
+    Cluster, Controller, Requests, bare_cluster, bare_machine, kk_cluster, secret,
+    serve_light_files,
 };
-use serde_json::json;
+use keyway_lab::Lab;
+use serde_json::{Value, json};
 
-use crate::Runner;
+use crate::compare::Runner;
 use crate::floor::Floor;
 use crate::payload::CLUSTER;
 use crate::profile::Profile;
@@ -29,38 +31,49 @@ pub fn cluster(runner: Runner<'_>, workers: usize, link: Link) -> Result<Sample>
 /// From apply until all are Provisioned: a short script makes no Node.
 pub fn fleet(runner: Runner<'_>, count: usize) -> Result<Sample> {
     let stage = Stage::managed(count, Link::Direct)?;
-    let cluster = scripted(&stage, count)?;
+    serve_light_files(&stage.lab)?;
+    let cluster = scripted(&stage.lab, CLUSTER, &stage.instances, SHORT_SCRIPT)?;
     timed(runner, &stage, || {
         cluster.apply()?;
         cluster.wait_until("Provisioned", count, |_, _| {})
     })
 }
 
-/// A cluster of workers on small files, whose bootstrap data is a short script.
-fn scripted(stage: &Stage, count: usize) -> Result<Cluster<'_>> {
-    serve_light_files(&stage.lab)?;
-    let mut objects = bare_cluster(kk_cluster(&stage.lab, CLUSTER, &stage.instances)?);
-    objects.push(secret("data", json!({"value": SHORT_SCRIPT})));
-    for number in 0..count {
+/// A cluster with a worker for each instance, whose bootstrap data is `data`.
+pub fn scripted<'a>(
+    lab: &'a Lab,
+    name: &str,
+    instances: &[Value],
+    data: &str,
+) -> Result<Cluster<'a>> {
+    let mut objects = bare_cluster(kk_cluster(lab, name, instances)?);
+    objects.push(secret(name, json!({"value": data})));
+    for number in 0..instances.len() {
         objects.extend(bare_machine(
-            CLUSTER,
-            &format!("machine-{number}"),
+            name,
+            &format!("{name}-{number}"),
             json!({}),
-            "data",
+            name,
         ));
     }
-    Cluster::from_objects(&stage.lab, stage.lab.management()?, CLUSTER, objects)
+    Cluster::from_objects(lab, lab.management()?, name, objects)
 }
 
 /// Keyway starts with an empty state folder.
 fn timed(runner: Runner<'_>, stage: &Stage, work: impl Fn() -> Result<()>) -> Result<Sample> {
+    let management = stage.lab.management()?;
     let time = |controller| {
         stage.wait_for_the_disk()?;
+        let asked = Requests::count(management)?;
         let before = Profile::take(&stage.hosts, controller)?;
         let start = Instant::now();
         work()?;
-        Sample::of(start.elapsed())
-            .with_profile(Profile::take(&stage.hosts, controller)?.since(&before))
+        let sample = Sample::of(start.elapsed())
+            .with_profile(Profile::take(&stage.hosts, controller)?.since(&before));
+        let asked = Requests::count(management)?.since(&asked);
+        eprint!("{asked}");
+        sample
+            .with(asked.writes("") as f64, "API writes by all")
             .with_logins(&stage.hosts)
     };
     match runner {

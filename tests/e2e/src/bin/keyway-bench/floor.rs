@@ -21,6 +21,8 @@ use tokio::sync::SetOnce;
 use crate::payload::{CLUSTER, Payload};
 use crate::session::Session;
 
+const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
+
 /// It works until this is dropped.
 pub struct Floor {
     _runtime: tokio::runtime::Runtime,
@@ -101,8 +103,12 @@ async fn provide(kubeconfig: Kubeconfig, mut free: VecDeque<Session>) -> Result<
                 .await?;
             }
             Kind::KKMachine => {
-                // The control plane's Machine comes first, and so does its host.
-                let session = free.pop_front().context("no host is left")?;
+                // The first host is the endpoint, and a worker's KKMachine may be seen first.
+                let session = match object.labels().contains_key(CONTROL_PLANE) {
+                    true => free.pop_front(),
+                    false => free.pop_back(),
+                };
+                let session = session.context("no host is left")?;
                 let secret = secrets.entry(name.clone()).or_default().clone();
                 let work = provision(kk_machines.clone(), name, session, secret);
                 tokio::spawn(async { report(work.await) });

@@ -1,23 +1,22 @@
 //! `cargo xtask bench`: Keyway beside the floor, on the same files and the same link.
 
 mod cluster;
+mod compare;
 mod floor;
 mod payload;
 mod prepare;
 mod profile;
 mod sample;
 mod session;
+mod settled;
 mod stage;
-
-use std::collections::hash_map::{Entry, HashMap};
-use std::fmt;
-use std::time::Instant;
+mod wide;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use crate::payload::{Files, Payload};
-use crate::sample::Sample;
+use crate::compare::{Comparison, Side};
+use crate::payload::Files;
 use crate::stage::Link;
 
 /// Times Keyway and the floor.
@@ -35,12 +34,11 @@ struct Options {
     /// How many hosts `fleet` has.
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
     hosts: u16,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Side {
-    Floor,
-    Keyway,
+    /// Which parts of `wide` to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    groups: Vec<wide::Group>,
+    #[command(flatten)]
+    settled: settled::Size,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -61,89 +59,58 @@ enum Benchmark {
     PrepareAgain,
     /// 200 hosts at once, with small files and a short script as bootstrap data.
     Fleet,
-}
-
-/// Who does the work of one run.
-#[derive(Clone, Copy)]
-enum Runner<'a> {
-    Floor(&'a Payload),
-    Keyway,
+    /// 2,000 settled Machines, for ten minutes. It has no floor.
+    Settled,
+    /// Each command and controller path, at its usual size and ten times it. One run, no floor.
+    Wide,
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let names = match &options.names[..] {
-        [] => Benchmark::value_variants(),
-        names => names,
-    };
-    let mut payloads = HashMap::new();
-    for &benchmark in names {
-        let mut runners = Vec::new();
-        if options.only != Some(Side::Keyway) {
-            runners.push(Runner::Floor(match payloads.entry(benchmark.files()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Payload::collect(benchmark.files())?),
-            }));
-        }
-        if options.only != Some(Side::Floor) {
-            runners.push(Runner::Keyway);
-        }
-        compare(benchmark, &runners, &options)?;
-    }
-    Ok(())
-}
-
-/// Prints each runner's medians, and their ratio.
-fn compare(benchmark: Benchmark, runners: &[Runner<'_>], options: &Options) -> Result<()> {
-    let mut samples = Vec::from_iter(runners.iter().map(|_| Vec::new()));
-    // They take turns, so that a slow spell of the machine falls on both.
-    for _ in 0..options.runs {
-        for (runner, samples) in runners.iter().zip(&mut samples) {
-            let start = Instant::now();
-            let sample = benchmark.run(*runner, options)?;
-            let untimed = start.elapsed().as_secs_f64() - sample.seconds;
-            eprintln!("  {runner}: {sample} (and {untimed:.0} s for the lab)");
-            samples.push(sample);
-        }
-    }
-    let medians = Vec::from_iter(samples.iter().filter_map(|all| Sample::median(all)));
-    for (runner, median) in runners.iter().zip(&medians) {
-        println!("{benchmark:?}, {runner}: {median}");
-    }
-    if let [floor, keyway] = &medians[..] {
-        let ratio = keyway.seconds / floor.seconds;
-        println!("{benchmark:?}: {ratio:.3} times the floor");
-    }
-    Ok(())
-}
-
-impl fmt::Display for Runner<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Floor(payload) => write!(f, "floor ({:.1} MB a node)", payload.size as f64 / 1e6),
-            Self::Keyway => f.write_str("Keyway"),
-        }
-    }
+    let mut comparison = Comparison::new(options.runs, options.only);
+    or_all(&options.names)
+        .iter()
+        .try_for_each(|benchmark| benchmark.run(&options, &mut comparison))
 }
 
 impl Benchmark {
-    fn files(self) -> Files {
+    fn run(self, options: &Options, comparison: &mut Comparison) -> Result<()> {
+        let name = format!("{self:?}");
+        let mut cluster = |workers, link| {
+            comparison.run(&name, Files::Real, |runner| {
+                cluster::cluster(runner, workers, link)
+            })
+        };
         match self {
-            Self::Fleet => Files::Small,
-            _ => Files::Real,
+            Self::Cluster => cluster(2, Link::Direct),
+            Self::ClusterFar => cluster(2, Link::Far),
+            Self::ClusterLarge => cluster(11, Link::Direct),
+            Self::ClusterNarrow => cluster(3, Link::Narrow),
+            Self::Prepare => comparison.run(&name, Files::Real, |runner| {
+                prepare::bare(runner, Link::Direct)
+            }),
+            Self::PrepareFar => comparison.run(&name, Files::Real, |runner| {
+                prepare::bare(runner, Link::Far)
+            }),
+            Self::PrepareAgain => comparison.run(&name, Files::Real, |runner| {
+                prepare::used(runner, Link::Narrow)
+            }),
+            Self::Fleet => comparison.run(&name, Files::Small, |runner| {
+                cluster::fleet(runner, options.hosts.into())
+            }),
+            Self::Settled => (0..options.runs).try_for_each(|_| {
+                println!("{name}: {}", settled::run(&options.settled)?);
+                Ok(())
+            }),
+            Self::Wide => wide::run(&options.groups),
         }
     }
+}
 
-    fn run(self, runner: Runner<'_>, options: &Options) -> Result<Sample> {
-        match self {
-            Self::Cluster => cluster::cluster(runner, 2, Link::Direct),
-            Self::ClusterFar => cluster::cluster(runner, 2, Link::Far),
-            Self::ClusterLarge => cluster::cluster(runner, 11, Link::Direct),
-            Self::ClusterNarrow => cluster::cluster(runner, 3, Link::Narrow),
-            Self::Prepare => prepare::bare(runner, Link::Direct),
-            Self::PrepareFar => prepare::bare(runner, Link::Far),
-            Self::PrepareAgain => prepare::used(runner, Link::Narrow),
-            Self::Fleet => cluster::fleet(runner, options.hosts.into()),
-        }
+/// Those that are named, or all if none is.
+fn or_all<T: ValueEnum>(named: &[T]) -> &[T] {
+    match named {
+        [] => T::value_variants(),
+        _ => named,
     }
 }

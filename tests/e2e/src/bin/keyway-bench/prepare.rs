@@ -6,7 +6,7 @@ use anyhow::Result;
 use keyway_e2e::Cli;
 use serde_json::json;
 
-use crate::Runner;
+use crate::compare::Runner;
 use crate::sample::Sample;
 use crate::session::Session;
 use crate::stage::{Link, Stage};
