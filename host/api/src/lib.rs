@@ -25,6 +25,7 @@ mod plugin;
 mod registry;
 mod rules;
 mod shared;
+mod workload;
 
 pub use auth::{Auth, Bastion, Login};
 pub use cluster::{
@@ -46,6 +47,7 @@ pub use machine::{
 pub use plugin::{Grants, OciSource, PluginEntry, PluginStatus, Step};
 pub use registry::{Registry, RegistryAuth};
 pub use shared::{Initialization, Sensitive, TemplateMetadata, free_form, is_unset};
+pub use workload::workload_config;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -163,6 +163,11 @@ fn what_an_api_server_refuses_is_refused() {
         ),
         ("name: workers", "name: Workers", "no valid `metadata.name`"),
         (
+            "  name: shop-metal\n  creationTimestamp: null\n",
+            "",
+            "no valid `metadata.name`",
+        ),
+        (
             "v1beta1\nkind: KKCluster",
             "v1beta2\nkind: KKCluster",
             "wrong `apiVersion`",

@@ -176,6 +176,16 @@ impl Objects {
         let place = format!("{file}:{}", document.lines.line);
         let kind = K::kind(&());
         let name_line = document.lines.of(&["metadata", "name"].map(String::from));
+        if !document.value["metadata"]["name"]
+            .as_str()
+            .is_some_and(is_object_name)
+        {
+            let cause = format!("the {kind} has no valid `metadata.name`");
+            let remedy = "name it with lower-case letters, digits, `-` and `.`, at most 253";
+            return self
+                .problems
+                .push(Problem::at(file, name_line, cause, remedy));
+        }
         // serde's message would quote the value.
         let Ok(object) = serde_json::from_value::<K>(document.value) else {
             let cause = format!("a field of the {kind} has a value of the wrong form");
@@ -185,13 +195,6 @@ impl Objects {
                 "check its numbers, times and lists",
             ));
         };
-        if !object.meta().name.as_deref().is_some_and(is_object_name) {
-            let cause = format!("the {kind} has no valid `metadata.name`");
-            let remedy = "name it with lower-case letters, digits, `-` and `.`, at most 253";
-            return self
-                .problems
-                .push(Problem::at(file, name_line, cause, remedy));
-        }
         list(self).push(Placed { place, object });
     }
 }

@@ -2,8 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use keyway_api::workload_config;
+use kube::Client;
+use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
@@ -12,14 +13,6 @@ use crate::pki::{self, Identity};
 use crate::secrets::{CLIENT_CA, SERVER_CA, Secrets, VALUE, entry, is_managed, put, required};
 
 const ENDING: &str = "kubeconfig";
-/// What is taken from a kubeconfig. The rest could run programs or read files in the controller's Pod.
-const CLUSTER_FIELDS: [&str; 4] = [
-    "server",
-    "certificate-authority-data",
-    "tls-server-name",
-    "proxy-url",
-];
-const USER_FIELDS: [&str; 3] = ["client-certificate-data", "client-key-data", "token"];
 
 /// A client for the workload cluster, by a kubeconfig that is first issued or renewed if need be.
 pub(super) async fn connect(
@@ -46,13 +39,10 @@ pub(super) async fn connect(
             "issued a kubeconfig"
         );
     }
-    // A parser's own message could quote a key.
-    let unusable = || {
-        secrets.unusable(ENDING, "it is no kubeconfig with a certificate or token inside. Delete it, and a new one is issued")
-    };
-    Ok(client(required(&secret, VALUE)?)
-        .await
-        .ok_or_else(unusable)?)
+    let config = workload_config(required(&secret, VALUE)?).await;
+    let client = config.and_then(|config| Client::try_from(config).ok());
+    let cause = "it is no kubeconfig with a certificate or token inside. Delete it, and a new one is issued";
+    Ok(client.ok_or_else(|| secrets.unusable(ENDING, cause))?)
 }
 
 fn issue(name: &str, endpoint: &str, authority: &[u8], administrator: &Identity) -> Value {
@@ -61,10 +51,6 @@ fn issue(name: &str, endpoint: &str, authority: &[u8], administrator: &Identity)
         "client-certificate-data": BASE64_STANDARD.encode(&administrator.certificate),
         "client-key-data": BASE64_STANDARD.encode(&administrator.key),
     });
-    document(name, &cluster, &user)
-}
-
-fn document(name: &str, cluster: &Value, user: &Value) -> Value {
     let (user_name, context) = (format!("{name}-admin"), format!("{name}-admin@{name}"));
     json!({
         "apiVersion": "v1",
@@ -76,38 +62,13 @@ fn document(name: &str, cluster: &Value, user: &Value) -> Value {
     })
 }
 
-/// The harmless fields of the current context's cluster and user.
-fn current(text: &[u8]) -> Option<(Value, Value)> {
-    let config: Value = serde_saphyr::from_slice(text).ok()?;
-    let named = |kind: &str, name: &Value| {
-        let all = config.get(format!("{kind}s"))?.as_array()?;
-        all.iter().find(|item| item["name"] == *name)?.get(kind)
-    };
-    let context = named("context", &config["current-context"])?;
-    let part = |kind: &str, fields: &[&str]| {
-        let mut part = named(kind, &context[kind])?.as_object()?.clone();
-        part.retain(|field, _| fields.contains(&field.as_str()));
-        Some(Value::Object(part))
-    };
-    part("cluster", &CLUSTER_FIELDS).zip(part("user", &USER_FIELDS))
-}
-
 fn is_due(text: &[u8], now: OffsetDateTime) -> bool {
-    current(text)
-        .and_then(|(_, user)| {
-            BASE64_STANDARD
-                .decode(user["client-certificate-data"].as_str()?)
-                .ok()
-        })
-        .is_some_and(|certificate| pki::is_due(&certificate, now))
-}
-
-async fn client(text: &[u8]) -> Option<Client> {
-    let (cluster, user) = current(text)?;
-    let kubeconfig: Kubeconfig =
-        serde_json::from_value(document("workload", &cluster, &user)).ok()?;
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    Client::try_from(config.ok()?).ok()
+    let file = Kubeconfig::from_yaml(&String::from_utf8_lossy(text)).unwrap_or_default();
+    let users = file.auth_infos.into_iter();
+    users
+        .filter_map(|user| user.auth_info?.client_certificate_data)
+        .filter_map(|encoded| BASE64_STANDARD.decode(encoded).ok())
+        .any(|certificate| pki::is_due(&certificate, now))
 }
 
 #[cfg(test)]
@@ -132,15 +93,5 @@ mod tests {
         let text = serde_saphyr::to_string(&kubeconfig).unwrap();
         assert!(!is_due(text.as_bytes(), now));
         assert!(is_due(text.as_bytes(), now + Duration::days(200)));
-    }
-
-    #[test]
-    fn a_kubeconfig_can_name_no_program_and_no_file() {
-        let cluster = json!({"server": "https://c", "certificate-authority": "/a"});
-        let user = json!({"token": "t", "tokenFile": "/b", "exec": {"command": "c"}});
-        assert_eq!(
-            current(document("c", &cluster, &user).to_string().as_bytes()),
-            Some((json!({"server": "https://c"}), json!({"token": "t"})))
-        );
     }
 }
