@@ -8,12 +8,10 @@ use keyway_lab::{Host, Lab, condition};
 use serde_json::{Value, json};
 
 use super::space::{Space, bootstrap_data, has_ledger, machine, name, pool_host};
-use crate::support::alone;
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn thirty_workers_leave_another_clusters_control_plane_a_host_in_each_domain() -> Result<()> {
-    let _alone = alone();
     let lab = Lab::new()?;
     let hosts = lab.hosts(&["a1", "a2", "b1", "c1", "c2", "gpu", "idle"])?;
     let space = Space::light(&lab)?;

@@ -3,19 +3,18 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{SSH_SECRET, checkout, instance, ssh_secret};
+use keyway_e2e::{Requests, SSH_SECRET, instance, ssh_secret};
 use keyway_lab::{Host, Lab};
 use serde_json::{Value, json};
 
 use super::space::{Space, bootstrap_data, bootstrap_runs, has_ledger, machine, pool_host};
-use crate::support::{Before, alone};
+use crate::support::{Before, example};
 
 const BLOCK_MOVE: &str = "/metadata/annotations/clusterctl.cluster.x-k8s.io~1block-move";
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn a_pause_holds_all_work_and_every_deletion_ends() -> Result<()> {
-    let _alone = alone();
     let lab = Lab::new()?;
     let hosts = lab.hosts(&["listed", "pooled"])?;
     let before = Before::take(&hosts)?;
@@ -78,11 +77,13 @@ fn a_managed_cluster_is_not_written_to(space: &Space<'_>, host: &Host) -> Result
     let mut cluster = space.cluster("foreign", &listing(host))?;
     cluster[0]["metadata"]["annotations"] = json!({"cluster.x-k8s.io/managed-by": "another"});
     cluster[0]["spec"]["controlPlaneEndpoint"] = json!({"host": "10.77.9.9", "port": 6443});
+    let before = Requests::count(space.management)?;
     space.apply(&[cluster, machine("foreign", "m", json!({}))].concat())?;
     space.until_reason("kkmachine/m", "Ready", "WaitingForBootstrapData")?;
     let status = json!({"status": {"initialization": {"provisioned": true}}});
     space.patch("kkcluster/foreign --subresource=status", &status)?;
     space.until_provisioned("m")?;
+    a_machine_takes_few_writes(&Requests::count(space.management)?.since(&before));
     let object = space.get("kkcluster/foreign --show-managed-fields")?;
     let writers = object["metadata"]["managedFields"].as_array().unwrap();
     assert!(
@@ -95,6 +96,19 @@ fn a_managed_cluster_is_not_written_to(space: &Space<'_>, host: &Host) -> Result
     space.delete("cluster/foreign")?;
     ensure!(!has_ledger(host)?, "the host was not reset");
     space.until_gone("kkhost/listed")
+}
+
+/// Its making, and Cluster API's adoption, are counted too. Each limit leaves room for a race.
+fn a_machine_takes_few_writes(requests: &Requests) {
+    for (resource, most) in [
+        ("kkhosts", 9),
+        ("kkhosts/status", 5),
+        ("kkmachines", 8),
+        ("kkmachines/status", 7),
+    ] {
+        let changes = requests.changes(resource);
+        assert!((1..=most).contains(&changes), "{resource}:\n{requests}");
+    }
 }
 
 fn what_is_deleted_first_does_not_matter(space: &Space<'_>, host: &Host) -> Result<()> {
@@ -115,10 +129,9 @@ fn what_is_deleted_first_does_not_matter(space: &Space<'_>, host: &Host) -> Resu
         [plugin, data, login],
         [plugin, login, data],
     ] {
-        let component = checkout("plugins/target/components/misbehaving.wasm");
+        let component = example("misbehaving");
         space.kubectl(&format!(
-            "create configmap step --from-file=plugin.wasm={}",
-            component.display()
+            "create configmap step --from-file=plugin.wasm={component}"
         ))?;
         let steps = json!({"steps": [{"plugin": "misbehaving"}]});
         space.apply(

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{Controller, object};
+use keyway_e2e::{Controller, Requests, object};
 use keyway_lab::{Host, Lab, Run, condition};
 use serde_json::{Value, json};
 
@@ -151,33 +151,15 @@ fn settled_machines_cost_nothing(
     }
     pass_marker(0)?;
 
-    let writes_before = writes(space)?;
+    let before = Requests::count(space.management)?;
     controller.process.kill()?;
     *controller = space.start_controller(ARGUMENTS)?;
     pass_marker(1)?;
     pass_marker(2)?;
-    assert_eq!(
-        writes(space)? - writes_before,
-        2,
-        "only the markers' statuses are written"
-    );
+    let requests = Requests::count(space.management)?.since(&before);
+    // Each marker is created, and gets a status.
+    assert_eq!(requests.writes("kk"), 4, "{requests}");
     assert_eq!(conditions()?, first);
     assert_eq!(logins(hosts)?, logins_before);
     Ok(())
-}
-
-/// The requests to change one of Keyway's objects, as the API server has counted them.
-fn writes(space: &Space<'_>) -> Result<u64> {
-    let metrics = space.management.kubectl(&["get", "--raw=/metrics"])?;
-    let is_write = |line: &&str| {
-        line.starts_with("apiserver_request_total{")
-            && line.contains(r#"resource="kk"#)
-            && ["PATCH", "APPLY", "PUT"]
-                .iter()
-                .any(|verb| line.contains(&format!(r#"verb="{verb}""#)))
-    };
-    let counts = metrics.lines().filter(is_write);
-    Ok(counts
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-        .sum())
 }
