@@ -10,6 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Event, Failure, Fault, Front, Step, lock};
 
+/// A chain is one request, which must reach the machine within its lease.
+const LONGEST_CHAIN: usize = 500;
+
 pub struct Run {
     pub host: String,
     pub front: Arc<dyn Front>,
@@ -88,7 +91,7 @@ impl Run {
         }
     }
 
-    /// Runs commands that change the machine, in order and in one round trip.
+    /// Runs commands that change the machine, in order and in one round trip for each chain.
     /// `judge` sees each one's tag and output, and must give an error for one that failed.
     pub async fn change<Tag>(
         &self,
@@ -96,23 +99,25 @@ impl Run {
         commands: Vec<(Tag, Command)>,
         mut judge: impl FnMut(Tag, Output) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        if commands.is_empty() {
-            return Ok(());
-        }
         let _changing = self.changing.lock().await;
-        let (tags, commands): (Vec<_>, Vec<_>) = commands.into_iter().unzip();
-        let mut chain = shell.chain(commands);
-        let mut stopping = false;
-        for tag in tags {
-            let reply = loop {
-                tokio::select! {
-                    reply = chain.next() => break reply,
-                    () = self.cancel.cancelled(), if !stopping => {}
-                }
-                stopping = true;
-                chain.stop().await;
-            };
-            judge(tag, reply.ok_or_else(Fault::cancelled)??)?;
+        let (mut rest, mut stopping) = (commands.into_iter().peekable(), false);
+        while rest.peek().is_some() {
+            if stopping {
+                return Err(Fault::cancelled());
+            }
+            let (tags, commands): (Vec<_>, Vec<_>) = rest.by_ref().take(LONGEST_CHAIN).unzip();
+            let mut chain = shell.chain(commands);
+            for tag in tags {
+                let reply = loop {
+                    tokio::select! {
+                        reply = chain.next() => break reply,
+                        () = self.cancel.cancelled(), if !stopping => {}
+                    }
+                    stopping = true;
+                    chain.stop().await;
+                };
+                judge(tag, reply.ok_or_else(Fault::cancelled)??)?;
+            }
         }
         Ok(())
     }
