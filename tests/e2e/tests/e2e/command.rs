@@ -2,12 +2,23 @@
 
 use std::process::Stdio;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use keyway_e2e::{Cli, Report};
 use keyway_lab::{Lab, parts, wait_for};
 use serde_json::json;
 
-use crate::support::{Before, TIMEOUT, TOUCH};
+use crate::support::{Before, TIMEOUT, TOUCH, light_lab};
+
+const SIZE_OF_PROGRAMS: &str =
+    "du -bc /usr/local/bin /usr/local/sbin /opt/cni/bin | tail -n1 | cut -f1";
+/// What an apply may send besides a node's programs: mostly the plugins, which a host keeps.
+const LITTLE: u64 = 2_000_000;
+
+/// One of the figures that end the work on the host `node-a`.
+fn count(report: &Report, name: &str) -> Result<u64> {
+    let figure = report.done("node-a")?[name].as_u64();
+    figure.with_context(|| format!("there is no {name}:\n{report}"))
+}
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
@@ -38,21 +49,29 @@ fn a_plan_foretells_the_apply_a_second_apply_does_nothing_and_a_reset_undoes_it(
         "{shown}"
     );
 
+    let logins = host.logins()?;
     let apply = cli.run("apply", &[])?;
     assert_eq!(apply.changes("node-a"), plan.changes("node-a"));
+    let files: u64 = host.sh(SIZE_OF_PROGRAMS)?.parse()?;
+    assert!(count(&apply, "roundTrips")? <= 25, "{apply}");
+    let sent = count(&apply, "bytesSent")?;
     assert!(
-        apply.done("node-a")?["roundTrips"].as_u64().unwrap() <= 25,
-        "{apply}"
+        (files / 10..files + LITTLE).contains(&sent),
+        "{sent} bytes were sent for {files}"
+    );
+    assert_eq!(
+        host.sh("stat -c %h /usr/local/bin/kubelet")?,
+        "2",
+        "the host's cache has no copy of its own"
     );
     assert_eq!(host.sh("hostname")?, "node-a");
     let applied = Before::take(&hosts)?;
 
     let again = cli.run("apply", &[])?;
     assert_eq!(again.changes("node-a"), [""; 0]);
-    assert!(
-        again.done("node-a")?["roundTrips"].as_u64().unwrap() <= 10,
-        "{again}"
-    );
+    assert!(count(&again, "roundTrips")? <= 10, "{again}");
+    assert!(count(&again, "bytesSent")? < 100_000, "{again}");
+    assert_eq!(host.logins()?, logins + 2, "one login for each apply");
     assert_eq!(cli.run("plan", &[])?.changes("node-a"), [""; 0]);
     applied.assert_all_restored()?;
 
@@ -68,10 +87,7 @@ fn a_plan_foretells_the_apply_a_second_apply_does_nothing_and_a_reset_undoes_it(
     assert_eq!(cli.run("reset", &[])?.changes("node-a"), [""; 0]);
 
     let cached = cli.run("apply", &[])?;
-    assert!(
-        cached.done("node-a")?["bytesSent"].as_u64().unwrap() < 5_000_000,
-        "{cached}"
-    );
+    assert!(count(&cached, "bytesSent")? < LITTLE, "{cached}");
     cli.run("reset", &["--purge"])?;
     host.sh("test ! -e /var/cache/keyway").map(drop)
 }
@@ -140,7 +156,7 @@ fn a_reset_brings_back_what_was_replaced_and_keeps_what_the_user_has_edited() ->
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn bootstrap_data_runs_once_across_a_kill_and_never_after_a_reboot() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["killed", "rebooted"])?;
     let before = Before::take(&hosts)?;
     let cli = Cli::new(&lab, &hosts)?;
@@ -175,7 +191,7 @@ fn bootstrap_data_runs_once_across_a_kill_and_never_after_a_reboot() -> Result<(
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn a_machine_that_another_holds_is_refused_and_left_alone() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let mut cli = Cli::new(&lab, &hosts)?;
     cli.run("apply", &["--bootstrap", &cli.file("data", TOUCH)?])?;

@@ -6,7 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{bare_cluster, bare_machine, component_configs, list, secret, version};
+use keyway_e2e::{
+    bare_cluster, bare_machine, checkout, component_configs, list, secret, serve_light_files,
+    version,
+};
 use keyway_lab::{Host, Lab, Registry, Snapshot, condition, in_parallel, wait_for};
 use serde_json::{Value, json};
 
@@ -18,6 +21,13 @@ pub const TOUCH: &str = "#cloud-config\nruncmd:\n- echo ran >>/run/bootstrapped\
 pub fn alone() -> MutexGuard<'static, ()> {
     static HEAVY: Mutex<()> = Mutex::new(());
     HEAVY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A lab whose mirror has light files, for tests that run none of a node's programs.
+pub fn light_lab() -> Result<Lab> {
+    let lab = Lab::new()?;
+    serve_light_files(&lab)?;
+    Ok(lab)
 }
 
 /// Hosts as they were before Keyway came.
@@ -36,14 +46,19 @@ impl Before {
     }
 
     pub fn assert_restored(&self, host: &Host) -> Result<()> {
+        self.assert_restored_but(host, &[])
+    }
+
+    /// Leaves out the files at or under `paths`.
+    pub fn assert_restored_but(&self, host: &Host, paths: &[&str]) -> Result<()> {
         let (_, before) = self
             .0
             .iter()
             .find(|(known, _)| known.name() == host.name())
             .unwrap();
         // The kernel takes a moment to remove the links of a network namespace that has gone.
-        wait_for("the host to be as it was", Duration::from_secs(10), || {
-            let diff = before.diff(&host.snapshot()?);
+        wait_for("the host to be as it was", Duration::from_secs(60), || {
+            let diff = before.diff(&host.snapshot()?).without(paths);
             ensure!(diff.is_empty(), "{} differs:\n{diff}", host.name());
             Ok(())
         })
@@ -125,6 +140,23 @@ pub fn add_sudo_user(host: &Host, user: &str, password: &str) -> Result<()> {
         "useradd -m -G sudo {user}; chpasswd </root/login; rm /root/login"
     ))
     .map(drop)
+}
+
+/// Makes a host look like another machine at the same address.
+pub fn replace_host_keys(host: &Host) -> Result<()> {
+    host.sh("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh")
+        .map(drop)
+}
+
+/// The file of an example plugin, which `cargo xtask` builds before the tests.
+pub fn example(name: &str) -> String {
+    let file = checkout(&format!("plugins/target/components/{name}.wasm"));
+    file.display().to_string()
+}
+
+/// The full name of busybox in a registry.
+pub fn busybox(registry: &Registry) -> String {
+    format!("{}/busybox:latest", registry.address())
 }
 
 /// Bootstrap data that names no CRI socket, so kubeadm has to find it.
