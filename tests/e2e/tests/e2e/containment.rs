@@ -6,12 +6,13 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use keyway_e2e::{Cli, Controller, checkout, instance, kk_cluster, merge, object, program};
-use keyway_lab::{Lab, Run, in_parallel};
+use keyway_e2e::{Cli, Controller, add_plugin, instance, kk_cluster, merge, program};
+use keyway_lab::{Run, in_parallel};
 use serde_json::{Value, json};
 
 use crate::support::{
-    TOUCH, alone, apply_cluster, apply_machine, wait_for_complaint, wait_until_provisioned,
+    TOUCH, alone, apply_cluster, apply_machine, example, light_lab, wait_for_complaint,
+    wait_until_provisioned,
 };
 
 const PASSWORD: &str = "registry-Marker-77";
@@ -66,12 +67,6 @@ const MISDEEDS: [&[(&str, &str)]; 3] = [
     ],
 ];
 
-fn component() -> String {
-    checkout("plugins/target/components/misbehaving.wasm")
-        .display()
-        .to_string()
-}
-
 fn committing(misdeed: &str) -> Value {
     json!({"steps": [{"plugin": "misbehaving", "settings": {"misdeed": misdeed}}]})
 }
@@ -80,7 +75,7 @@ fn committing(misdeed: &str) -> Value {
 #[ignore = "needs root: run by cargo xtask test"]
 fn each_misdeed_is_stopped_and_audited_while_another_host_provisions() -> Result<()> {
     let _alone = alone();
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["bad-0", "bad-1", "bad-2", "good"])?;
     let controller = Controller::install(&lab)?;
     let management = lab.management()?;
@@ -88,7 +83,7 @@ fn each_misdeed_is_stopped_and_audited_while_another_host_provisions() -> Result
         "create",
         "configmap",
         "misbehaving",
-        &format!("--from-file=plugin.wasm={}", component()),
+        &format!("--from-file=plugin.wasm={}", example("misbehaving")),
     ])?;
     let bomb = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "bomb"}, "binaryData": {"plugin.wasm.gz": gzip_bomb()?}});
     management.apply(&bomb.to_string())?;
@@ -99,9 +94,9 @@ fn each_misdeed_is_stopped_and_audited_while_another_host_provisions() -> Result
             &mut cluster["spec"]["registry"]["auth"],
             &json!({"username": "puller", "password": PASSWORD}),
         );
-        let plugins = cluster["spec"]["plugins"].as_array_mut().unwrap();
-        plugins
-            .extend(["misbehaving", "bomb"].map(|name| json!({"name": name, "configMap": name})));
+        for name in ["misbehaving", "bomb"] {
+            add_plugin(&mut cluster, json!({"name": name, "configMap": name}));
+        }
         apply_cluster(&lab, &cluster)?;
     }
 
@@ -153,15 +148,11 @@ fn each_misdeed_is_stopped_and_audited_while_another_host_provisions() -> Result
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let mut cli = Cli::new(&lab, &hosts)?;
-    cli.others.push(object(
-        "KKMachineTemplate",
-        "all",
-        json!({"template": {"spec": {"steps": [{"plugin": "misbehaving"}]}}}),
-    ));
-    let arguments = ["-v", "--plugin", &component()];
+    cli.set_template(&json!({"steps": [{"plugin": "misbehaving"}]}));
+    let arguments = ["-v", "--plugin", &example("misbehaving")];
     assert!(
         cli.run("plan", &arguments)?
             .changes("a")
@@ -170,10 +161,7 @@ fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
     );
 
     let sites = json!({"name": "kubernetes", "grants": {"sites": ["dl.k8s.io", "github.com"]}});
-    cli.cluster["spec"]["plugins"]
-        .as_array_mut()
-        .unwrap()
-        .push(sites);
+    cli.add_plugin(sites);
     cli.run("check", &arguments)?;
     cli.set(&json!({"component": {"zone": "cn"}}));
     cli.attempt("check", &arguments)?.failed(
@@ -184,10 +172,7 @@ fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
     cli.set(&json!({"component": {"zone": null}}));
 
     let narrowed = json!({"name": "misbehaving", "grants": {"write": ["/etc/misbehaving/other"]}});
-    cli.cluster["spec"]["plugins"]
-        .as_array_mut()
-        .unwrap()
-        .push(narrowed);
+    cli.add_plugin(narrowed);
     let report = cli.attempt("plan", &arguments)?;
     report.failed(
         "a",
@@ -210,15 +195,11 @@ fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
 #[ignore = "needs root: run by cargo xtask test"]
 fn a_plugin_that_is_no_longer_asked_for_is_still_reset_and_a_broken_reset_can_be_passed()
 -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let mut cli = Cli::new(&lab, &hosts)?;
-    cli.others.push(object(
-        "KKMachineTemplate",
-        "all",
-        json!({"template": {"spec": committing("panic-in-reset")}}),
-    ));
-    cli.run("apply", &["--plugin", &component()])?;
+    cli.set_template(&committing("panic-in-reset"));
+    cli.run("apply", &["--plugin", &example("misbehaving")])?;
     cli.others.pop();
     cli.run("apply", &[])?;
 

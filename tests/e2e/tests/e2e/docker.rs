@@ -4,11 +4,13 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::{Cli, object};
-use keyway_lab::{Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256};
+use keyway_e2e::Cli;
+use keyway_lab::{
+    Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256, wait_for,
+};
 use serde_json::{Value, json};
 
-use crate::support::{Before, TIMEOUT, alone, kubeadm_init};
+use crate::support::{Before, TIMEOUT, alone, busybox, kubeadm_init};
 
 const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
 pub const LOGIN: Access = Access::Login {
@@ -65,7 +67,9 @@ fn dockerd_pulls_with_each_registry_setting_and_a_reset_leaves_a_clean_host() ->
     assert!(mirror.log()?.contains("/v2/coredns/coredns/manifests/"));
 
     host.sh(&format!("docker run --detach {} sleep 4242", busybox(&own)))?;
-    host.sh("pgrep -fx 'sleep 4242'")?;
+    wait_for("the container", TIMEOUT, || {
+        host.sh("pgrep -fx 'sleep 4242'")
+    })?;
     cli.run("reset", &[])?;
     assert_clean(host, &before)
 }
@@ -127,8 +131,7 @@ pub fn with_docker<'a>(
     let auth = json!({"username": "puller", "password": PASSWORD, "ca": ca});
     cli.cluster["spec"]["registry"] = json!({"privateRegistry": registry.address(), "auth": auth});
     cli.set(&json!({"plugins": [{"name": "docker", "settings": settings}]}));
-    let spec = json!({"template": {"spec": {"containerManager": {"type": "docker"}}}});
-    cli.others.push(object("KKMachineTemplate", "lab", spec));
+    cli.set_template(&json!({"containerManager": {"type": "docker"}}));
     let path = format!("/linux/static/stable/x86_64/docker-{DOCKER}.tgz");
     let archive = fs::read(docker_archive()?)?;
     publish(lab, &mut cli, ("docker", DOCKER), &path, &archive)?;
@@ -155,10 +158,6 @@ fn apply_twice(cli: &Cli, arguments: &[&str]) -> Result<()> {
     let again = cli.run("apply", arguments)?;
     ensure!(again.changes("a").is_empty(), "{again}");
     Ok(())
-}
-
-fn busybox(registry: &Registry) -> String {
-    format!("{}/busybox:latest", registry.address())
 }
 
 fn assert_refused(host: &Host, image: &str, reason: &str) {

@@ -1,24 +1,21 @@
 //! Each common failure is told once, with its host, step, cause and remedy, and can be put right.
 
 use anyhow::Result;
-use keyway_e2e::{Cli, Controller, Report, instance, kk_cluster, merge, secret};
-use keyway_lab::{Host, Lab};
+use keyway_e2e::{
+    Cli, Controller, Report, instance, kk_cluster, merge, secret, serve_light_files_but,
+};
+use keyway_lab::Lab;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Before, TOUCH, add_sudo_user, alone, apply_cluster, apply_machine, delete_machine,
-    wait_for_complaint, wait_until_provisioned,
+    Before, TOUCH, add_sudo_user, alone, apply_cluster, apply_machine, delete_machine, light_lab,
+    replace_host_keys, wait_for_complaint, wait_until_provisioned,
 };
 
 const WRONG_SUM: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 /// Real kubeadm, stopped by its own preflight.
 const FAILING_JOIN: &str = "#cloud-config\nruncmd:\n- echo 0 >/proc/sys/net/ipv4/ip_forward\n\
     - kubeadm join 127.0.0.1:6443 --token abcdef.0123456789abcdef --discovery-token-unsafe-skip-ca-verification\n";
-
-fn replace_host_keys(host: &Host) -> Result<()> {
-    host.sh("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh")
-        .map(drop)
-}
 
 fn with_wrong_checksum(cluster: &Value) -> Value {
     let mut cluster = cluster.clone();
@@ -32,7 +29,7 @@ fn with_wrong_checksum(cluster: &Value) -> Value {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn on_the_command_line_a_host_that_cannot_be_reached_holds_up_no_other() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["password", "port", "key", "sound"])?;
     add_sudo_user(&hosts[0], "admin", "right")?;
     let mut cli = Cli::new(&lab, &hosts)?;
@@ -70,6 +67,7 @@ fn on_the_command_line_a_host_that_cannot_be_reached_holds_up_no_other() -> Resu
 #[ignore = "needs root: run by cargo xtask test"]
 fn on_the_command_line_an_install_goes_on_once_its_cause_is_put_right() -> Result<()> {
     let lab = Lab::new()?;
+    serve_light_files_but(&lab, &["kubeadm"])?;
     let hosts = lab.hosts(&["a"])?;
     let before = Before::take(&hosts)?;
     let mut cli = Cli::new(&lab, &hosts)?;
@@ -105,6 +103,7 @@ fn on_the_command_line_an_install_goes_on_once_its_cause_is_put_right() -> Resul
 fn in_the_controller_each_failure_is_a_condition_and_an_event() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
+    serve_light_files_but(&lab, &["kubeadm"])?;
     let names = [
         "password", "port", "key", "checksum", "missing", "plugin", "kubeadm", "sound",
     ];

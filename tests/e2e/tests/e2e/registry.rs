@@ -7,7 +7,7 @@ use keyway_e2e::{Cli, Controller, install_api, instance, kk_cluster, merge, secr
 use keyway_lab::{Access, Host, Lab, Registry, parts};
 use serde_json::{Value, json};
 
-use crate::support::{self, TOUCH, alone};
+use crate::support::{self, Before, TOUCH, alone, busybox, light_lab};
 
 const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
 /// A part of the password that no escaping changes.
@@ -138,7 +138,7 @@ fn debians_own_containerd_gets_our_settings_and_has_its_own_back_after_a_reset()
     let hosts = lab.hosts_with(&["a"], &["containerd"])?;
     let (host, registry) = (&hosts[0], lab.secure_registry(LOGIN)?);
     host.sh("systemctl start containerd")?;
-    let before = host.snapshot()?;
+    let before = Before::take(&hosts)?;
     let dump = host.sh("containerd config dump")?;
     assert!(dump.contains("SystemdCgroup = false"));
 
@@ -164,10 +164,7 @@ fn debians_own_containerd_gets_our_settings_and_has_its_own_back_after_a_reset()
     assert_eq!(host.sh("systemctl is-active containerd")?, "active");
     assert_eq!(host.sh("containerd config dump")?, dump);
     // The images that were pulled stay in its store.
-    let diff = before.diff(&host.snapshot()?);
-    let diff = diff.without(&["/var/lib/containerd"]);
-    assert!(diff.is_empty(), "{diff}");
-    Ok(())
+    before.assert_restored_but(host, &["/var/lib/containerd"])
 }
 
 #[test]
@@ -251,7 +248,7 @@ fn a_proxy_sees_the_pulls_and_none_of_the_clusters_own_traffic() -> Result<()> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn the_controller_downloads_through_its_proxy_from_a_server_with_a_private_ca() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let (host, mirror, proxy) = (lab.host("a")?, lab.mirror()?, lab.proxy()?);
     // A registry's blob is a file on a web server with TLS.
     let (server, runc) = (
@@ -296,10 +293,6 @@ fn apply_registry(cli: &mut Cli, settings: Value) -> Result<()> {
 
 fn ca(registry: &Registry) -> Result<String> {
     Ok(fs::read_to_string(registry.ca_certificate().unwrap())?)
-}
-
-fn busybox(registry: &Registry) -> String {
-    format!("{}/busybox:latest", registry.address())
 }
 
 /// Pulls as kubelet does, over CRI.

@@ -1,9 +1,10 @@
 //! The `rpm` plugin on real dnf and rpm: Debian's builds, on a host that calls itself Rocky Linux.
 
 use anyhow::Result;
-use keyway_lab::{Host, Lab, PackageFormat};
+use keyway_lab::{Host, PackageFormat};
 use serde_json::json;
 
+use crate::support::light_lab;
 use crate::support::packages::{self, Machine, System};
 
 const ROCKY: System = System {
@@ -54,7 +55,7 @@ fn the_package_iso_is_checked_and_is_the_only_source() -> Result<()> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn yum_is_called_where_there_is_no_dnf() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let mut machine = Machine::new(&lab, &ROCKY, "mv /usr/bin/dnf /usr/bin/yum")?;
     machine.apply(&json!({"packages": ["lab-tool"], "update": true}))?;
     assert_eq!(machine.installed()?, "lab-library:1 lab-tool:2");

@@ -4,12 +4,13 @@ use std::fs;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keyway_e2e::{Cli, Controller, Report, checkout, install_api, instance, kk_cluster, secret};
+use keyway_e2e::{Cli, Controller, Report, add_plugin, install_api, instance, kk_cluster, secret};
 use keyway_lab::{Host, Lab, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::{
-    TIMEOUT, add_sudo_user, apply_cluster, apply_machine, delete_machine, wait_for_complaint,
+    TIMEOUT, add_sudo_user, apply_cluster, apply_machine, delete_machine, example, light_lab,
+    wait_for_complaint,
 };
 
 const PASSWORD: &str = "login-Marker-5f1c";
@@ -64,25 +65,24 @@ fn assert_clean(lab: &Lab, place: &str, text: &str, sign_of_life: &str) -> Resul
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn the_controller_shows_no_secret() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let host = watched_host(&lab)?;
     install_api(&lab)?;
     let controller = Controller::start(&lab, &[], "trace")?;
     let management = lab.management()?;
-    let component = checkout("plugins/target/components/misbehaving.wasm");
     management.kubectl(&[
         "create",
         "configmap",
         "spy",
-        &format!("--from-file=plugin.wasm={}", component.display()),
+        &format!("--from-file=plugin.wasm={}", example("misbehaving")),
     ])?;
     let mut cluster = kk_cluster(&lab, "lab", &[instance(&host)])?;
     // The key is offered first and refused, so both credentials are used.
     cluster["spec"]["nodes"]["auth"] = json!({"user": "admin", "secret": "login"});
-    cluster["spec"]["plugins"]
-        .as_array_mut()
-        .unwrap()
-        .push(json!({"name": "misbehaving", "configMap": "spy"}));
+    add_plugin(
+        &mut cluster,
+        json!({"name": "misbehaving", "configMap": "spy"}),
+    );
     let login = json!({"password": PASSWORD, "privateKey": fs::read_to_string(lab.private_key())?});
     management.apply(&secret("login", login).to_string())?;
     apply_cluster(&lab, &cluster)?;
@@ -118,18 +118,12 @@ fn the_controller_shows_no_secret() -> Result<()> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn the_command_line_shows_no_secret() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let host = watched_host(&lab)?;
     let mut cli = Cli::new(&lab, std::slice::from_ref(&host))?;
     cli.set(&json!({"nodes": {"auth": {"user": "admin", "password": PASSWORD}}}));
-    cli.others.push(keyway_e2e::object(
-        "KKMachineTemplate",
-        "all",
-        json!({"template": {"spec": {"steps": [tell_all()]}}}),
-    ));
-    let spy = checkout("plugins/target/components/misbehaving.wasm")
-        .display()
-        .to_string();
+    cli.set_template(&json!({"steps": [tell_all()]}));
+    let spy = example("misbehaving");
     let arguments = [
         "-v",
         "--plugin",

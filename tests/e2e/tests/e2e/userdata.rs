@@ -6,10 +6,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::write::GzEncoder;
 use keyway_e2e::{Cli, secret};
-use keyway_lab::{Host, Lab, S3, sha256};
+use keyway_lab::{Host, S3, sha256};
 use serde_json::{Value, json};
 
-use crate::support::{Before, add_sudo_user};
+use crate::support::{Before, add_sudo_user, light_lab};
 
 const CLOUD_CONFIG: &str = r#"## template: jinja
 #cloud-config
@@ -69,18 +69,14 @@ fn resource(source: &str, content: &str) -> Result<Value> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn cloud_config_and_scripts_run_leave_no_token_and_keep_the_login_open() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, mut cli) = (&hosts[0], Cli::new(&lab, &hosts)?);
     add_sudo_user(host, "ops", "right")?;
     host.sh("cp -r /root/.ssh /home/ops; chown -R ops: /home/ops")?;
     cli.set_host(0, &json!({"auth": {"user": "ops", "password": "right"}}));
-    let before = host.snapshot()?;
-    let assert_as_before = || {
-        let diff = before.diff(&host.snapshot()?).without(&OF_USERADD);
-        assert!(diff.is_empty(), "{diff}");
-        anyhow::Ok(())
-    };
+    let before = Before::take(&hosts)?;
+    let assert_as_before = || before.assert_restored_but(host, &OF_USERADD);
 
     let sound = CLOUD_CONFIG.replace("PACKED", &BASE64_STANDARD.encode(gzip("unpacked")?));
     for (data, causes) in [
@@ -139,7 +135,7 @@ fn cloud_config_and_scripts_run_leave_no_token_and_keep_the_login_open() -> Resu
 #[ignore = "needs root: run by cargo xtask test"]
 fn ignition_takes_content_and_configurations_from_the_web_and_a_bucket_if_their_hashes_match()
 -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, mut cli, before) = (&hosts[0], Cli::new(&lab, &hosts)?, Before::take(&hosts)?);
     let (mirror, s3) = (lab.mirror()?, lab.s3()?);

@@ -9,10 +9,10 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use keyway_e2e::{Cli, Cluster, Controller, Report, install_api, instance, version};
-use keyway_lab::{GATEWAY, Host, Lab, Registry, Run, sha256};
+use keyway_lab::{GATEWAY, Host, Lab, Registry, Run, sha256, wait_for};
 use serde_json::{Value, json};
 
-use crate::support::alone;
+use crate::support::{TIMEOUT, alone};
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
@@ -49,7 +49,8 @@ fn a_cluster_comes_up_on_hosts_that_reach_only_each_other() -> Result<()> {
     cluster.make_ready(&hosts)?.check_service()?;
 
     for host in &hosts {
-        assert_eq!(pinned_images(host)?.len(), 8, "kubeadm's seven and busybox");
+        // kubeadm's seven, and busybox.
+        wait_for_images(host, |images| images.len() == 8)?;
     }
     assert_eq!((mirror.requests(), registry.log()?), asked);
     Ok(())
@@ -105,6 +106,15 @@ fn files(folder: &Path) -> Result<BTreeSet<String>> {
         .args(["-type", "f", "-printf", "%P\\n"])
         .run()?;
     Ok(listed.lines().map(str::to_owned).collect())
+}
+
+/// The runtime tells kubelet of an imported image only a moment after the import.
+fn wait_for_images(host: &Host, are_right: impl Fn(&BTreeSet<String>) -> bool) -> Result<()> {
+    wait_for(&format!("the images of {}", host.name()), TIMEOUT, || {
+        let images = pinned_images(host)?;
+        ensure!(are_right(&images), "it has {images:#?}");
+        Ok(())
+    })
 }
 
 /// The names of a host's images, each of which kubelet must see as pinned.

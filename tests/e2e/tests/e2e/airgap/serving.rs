@@ -7,8 +7,8 @@ use keyway_e2e::{Cli, object, secret};
 use keyway_lab::{Lab, S3, parts};
 use serde_json::json;
 
-use super::{add_arm64, files, folder, pinned_images, pull};
-use crate::support::alone;
+use super::{add_arm64, files, folder, pull, wait_for_images};
+use crate::support::{alone, busybox};
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
@@ -45,12 +45,9 @@ fn a_folder_is_enough_from_a_web_server_a_bucket_or_a_mirror_at_the_hosts_site()
     from_a_bucket(&lab, &mut cli)?;
     from_the_hosts_site(&lab, &mut cli)?;
     for host in &hosts {
-        let images = pinned_images(host)?;
-        assert!(
-            images.len() == 8 && images.contains(&by_digest),
-            "{}: {images:#?}",
-            host.name()
-        );
+        wait_for_images(host, |images| {
+            images.len() == 8 && images.contains(&by_digest)
+        })?;
     }
     for request in &mirror.requests()[pulled..] {
         assert!(
@@ -64,11 +61,10 @@ fn a_folder_is_enough_from_a_web_server_a_bucket_or_a_mirror_at_the_hosts_site()
 
     // A later pull changes the archive under the same name, and reaches a host through the cache.
     cli.set(&json!({"component": {"host": format!("{}/web", mirror.url()), "siteMirror": null}}));
-    let added = format!("{}/busybox:latest", registry.address());
+    let added = busybox(registry);
     pull(&lab, &cli, &["--from", &mirror.url(), "--image", &added])?;
     cli.run("apply", &["web", "--template", "old"])?;
-    assert!(pinned_images(&hosts[0])?.contains(&added));
-    Ok(())
+    wait_for_images(&hosts[0], |images| images.contains(&added))
 }
 
 fn from_a_web_server(lab: &Lab, cli: &mut Cli) -> Result<()> {

@@ -5,12 +5,12 @@ use std::process::Command;
 
 use anyhow::Result;
 use keyway_e2e::{Cli, version};
-use keyway_lab::{Lab, Run};
+use keyway_lab::Run;
 use serde_json::json;
 
 use super::project::Project;
 use super::refused;
-use crate::support::Before;
+use crate::support::{Before, light_lab};
 
 const APPLIES: &str = "ok: apply works";
 const SETTLES: &str = "ok: a second apply changes nothing";
@@ -25,7 +25,7 @@ fn a_plugin_is_judged_by_what_it_does_to_a_spare_host() -> Result<()> {
         include_str!("../../../fixtures/careless.rs"),
     )?;
     let plugin = project.build()?;
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["spare"])?;
     let host = &hosts[0];
     let sleeper = "[Service]\nExecStart=/bin/sleep infinity\n";
@@ -33,8 +33,7 @@ fn a_plugin_is_judged_by_what_it_does_to_a_spare_host() -> Result<()> {
     let before = Before::take(&hosts)?;
     let test = |mistake: Option<&str>, arguments: &[&str]| -> Result<Command> {
         let mut cli = Cli::new(&lab, &hosts)?;
-        let entries = cli.cluster["spec"]["plugins"].as_array_mut().unwrap();
-        entries.push(json!({"name": "careless", "settings": {"mistake": mistake}}));
+        cli.add_plugin(json!({"name": "careless", "settings": {"mistake": mistake}}));
         let mut command = lab.command(&cli.program);
         command.args([
             "plugin",

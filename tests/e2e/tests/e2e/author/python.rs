@@ -5,12 +5,12 @@ use std::process::Command;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keyway_e2e::{Cli, Report, checkout, object, secret};
-use keyway_lab::{Access, Lab, Run};
+use keyway_e2e::{Cli, Report, checkout, secret};
+use keyway_lab::{Access, Run};
 use serde_json::{Value, json};
 
 use super::refused;
-use crate::support::Before;
+use crate::support::{Before, light_lab};
 
 const USER: &str = "author";
 const PASSWORD: &str = "pw-of-the-author";
@@ -18,7 +18,7 @@ const PASSWORD: &str = "pw-of-the-author";
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn the_python_example_is_pushed_and_runs_by_its_digest_with_a_pull_secret() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let file = lab.dir().join("motd.wasm").display().to_string();
     Command::new(checkout("plugins/examples/python/build.sh"))
         .arg(&file)
@@ -69,11 +69,7 @@ fn the_python_example_is_pushed_and_runs_by_its_digest_with_a_pull_secret() -> R
     assert!(shown.contains(entry["digest"].as_str().unwrap()), "{shown}");
 
     let steps = json!([{"plugin": "motd", "settings": {"contact": "team-a"}}]);
-    cli.others.push(object(
-        "KKMachineTemplate",
-        "workers",
-        json!({"template": {"spec": {"steps": steps}}}),
-    ));
+    cli.set_template(&json!({"steps": steps}));
     cli.others
         .push(secret("pull", json!({".dockerconfigjson": docker_config})));
     let runtime = cli.cluster["spec"]["plugins"][0].clone();

@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 
 use super::{PASSWORD, listen, new_key};
 use crate::support::{
-    TIMEOUT, TOUCH, add_sudo_user, alone, apply_cluster, apply_machine, wait_for_complaint,
-    wait_until_provisioned,
+    TIMEOUT, TOUCH, add_sudo_user, alone, apply_cluster, apply_machine, light_lab,
+    replace_host_keys, wait_for_complaint, wait_until_provisioned,
 };
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn the_controller_guards_credentials_and_files_and_comes_back_to_an_unfit_host() -> Result<()> {
     let _alone = alone();
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["unfit", "spare", "rebuilt"])?;
     let files = lab.dir().join("files");
     fs::create_dir(&files)?;
@@ -148,7 +148,7 @@ fn a_new_pin_and_a_rotated_secret_are_used_at_once(
         "/root/.ssh/authorized_keys",
         fs::read(format!("{key}.pub"))?,
     )?;
-    host.sh("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh")?;
+    replace_host_keys(host)?;
 
     management.kubectl(&["delete", "machine", "only", "--wait=false"])?;
     stops_at("HostKeyChanged")?;

@@ -1,12 +1,12 @@
 //! firewalld and ufw, really running.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use keyway_e2e::Cli;
-use keyway_lab::{Host, Lab, Run, in_parallel};
+use keyway_lab::{Host, Lab, Run, in_parallel, wait_for};
 use serde_json::json;
 
 use super::listen;
-use crate::support::Before;
+use crate::support::{Before, TIMEOUT, light_lab};
 
 const RULES: &str = "if command -v ufw >/dev/null; then ufw status; \
     else firewall-cmd --list-all-zones; firewall-cmd --permanent --list-all-zones; fi";
@@ -27,7 +27,7 @@ fn lets_in(lab: &Lab, host: &Host) -> Result<bool> {
 #[ignore = "needs root: run by cargo xtask test"]
 fn a_firewall_is_reported_or_ignored_or_opened_until_the_reset_and_never_switched_off() -> Result<()>
 {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = [
         lab.host_with("firewalld", &["firewalld"])?,
         lab.host_with("ufw", &["ufw"])?,
@@ -62,7 +62,12 @@ fn a_firewall_is_reported_or_ignored_or_opened_until_the_reset_and_never_switche
 
     cli.set(&json!({"firewall": "open"}));
     cli.run("apply", &[])?;
-    assert_eq!(open()?, [true, true]);
+    // A busy machine may not connect in time.
+    wait_for("both to let connections in", TIMEOUT, || {
+        let open = open()?;
+        ensure!(open == [true, true], "{open:?}");
+        Ok(())
+    })?;
     assert!(rules()?.iter().all(|rules| rules.contains("10.244.0.0/16")));
     let again = cli.run("apply", &[])?;
     assert!(

@@ -30,9 +30,11 @@ fn an_apply_outlasts_a_cut_in_an_upload_and_a_cut_and_a_silence_in_a_long_step_a
     let apply = Applying::start(&lab, &cli, &["--bootstrap", &cli.file("data", LONG_STEP)?])?;
 
     // Only the three largest files pass this size, and they are then far from their ends.
-    let part = wait_for("a good part of a file", TIMEOUT, || {
-        host.sh("find /var/cache/keyway -name '*.part' -size +44M | grep -m1 .")
-    })?;
+    // That lasts for under a second, so the host itself looks.
+    let part = host.sh(&format!(
+        "timeout {} sh -c \"until find /var/cache/keyway -name '*.part' -size +44M 2>&- | grep -m1 .; do sleep .02; done\"",
+        TIMEOUT.as_secs()
+    ))?;
     relay.cut();
     let mut least = u64::MAX;
     wait_for("that file to be whole", TIMEOUT, || {

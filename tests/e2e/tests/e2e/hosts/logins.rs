@@ -10,7 +10,7 @@ use keyway_lab::{Lab, Run};
 use serde_json::{Value, json};
 
 use super::{PASSWORD, configure_sshd, new_key};
-use crate::support::add_sudo_user;
+use crate::support::{add_sudo_user, light_lab};
 
 fn public(key: &str) -> Result<String> {
     Ok(fs::read_to_string(format!("{key}.pub"))?)
@@ -183,7 +183,7 @@ fn each_kind_of_pin_admits_its_own_machine_and_no_other() -> Result<()> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn names_ipv6_and_a_shared_bastion_lead_to_hosts() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["named", "six", "inner", "far", "bastion"])?;
     let (bastion, mut cli) = (&hosts[4], Cli::new(&lab, &hosts[..4])?);
     // The lab has no name server, so `keyway` gets an /etc/hosts of its own.

@@ -1,12 +1,12 @@
 //! Package locks, swap and SELinux labels.
 
 use anyhow::Result;
-use keyway_e2e::{Cli, object};
+use keyway_e2e::Cli;
 use keyway_lab::{Host, Lab, wait_for};
 use serde_json::json;
 
 use super::{Applying, stub};
-use crate::support::{Before, TIMEOUT};
+use crate::support::{Before, TIMEOUT, light_lab};
 
 const FSTAB: &str = "# swap was here\ntmpfs /mnt tmpfs noauto 0 0\n/swapfile\tnone\tswap\tsw\t0 0\ntmpfs /srv/swap tmpfs noauto 0 0";
 const SWAP_UNIT: &str = "[Swap]\nWhat=/other\n[Install]\nWantedBy=multi-user.target\n";
@@ -30,11 +30,10 @@ fn hold(host: &Host, name: &str, lock: &str) -> Result<()> {
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn an_install_waits_for_each_package_lock_says_so_and_kills_nothing() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, mut cli) = (&hosts[0], Cli::new(&lab, &hosts)?);
-    let spec = json!({"template": {"spec": {"repository": {"packages": ["socat"]}}}});
-    cli.others.push(object("KKMachineTemplate", "nodes", spec));
+    cli.set_template(&json!({"repository": {"packages": ["socat"]}}));
     hold(host, "dpkg", "/var/lib/dpkg/lock-frontend")?;
     let apply = Applying::start(&lab, &cli, &[])?;
     apply.wait_until_it_says("holds /var/lib/dpkg/lock-frontend", 1)?;
@@ -50,7 +49,7 @@ fn an_install_waits_for_each_package_lock_says_so_and_kills_nothing() -> Result<
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn swap_stays_off_wherever_it_is_declared_until_the_reset() -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, cli) = (&hosts[0], Cli::new(&lab, &hosts)?);
     for tool in ["swapon", "swapoff"] {

@@ -12,7 +12,7 @@ use keyway_e2e::{Cluster, kk_cluster, list};
 use keyway_lab::{Host, Lab, Process, Workload, condition, parts, wait_for};
 use serde_json::{Value, json};
 
-use crate::support::TIMEOUT;
+use crate::support::{TIMEOUT, busybox};
 
 const HOOKS: [&str; 2] = ["--in-place-hooks", "--hook-url=https://10.77.0.1:9443"];
 const UP_TO_DATE: &str = "NodeUpToDate";
@@ -93,7 +93,7 @@ fn identities(cluster: &Cluster<'_>, hosts: &[Host]) -> Result<BTreeSet<String>>
 
 /// Starts the pod `guarded` on a node, under a budget that lets it never be evicted.
 fn guard_a_pod(lab: &Lab, workload: &Workload, node: &Host) -> Result<()> {
-    let image = format!("{}/busybox:latest", lab.registry()?.address());
+    let image = busybox(lab.registry()?);
     let labels = json!({"app": "guarded"});
     let objects = [
         json!({

@@ -1,11 +1,11 @@
 //! What `cargo xtask dist` makes, used as an operator would use it.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{checkout, program};
+use keyway_e2e::{checkout, given_path, program};
 use keyway_lab::{Clusterctl, Host, Lab, Run};
 use serde_json::Value;
 
@@ -17,8 +17,8 @@ pub struct Release(PathBuf);
 impl Release {
     /// The one that `KEYWAY_DIST` names, or else one of the program that is under test.
     pub fn get(lab: &Lab) -> Result<Self> {
-        let given = env::var_os("KEYWAY_DIST").filter(|path| !path.is_empty());
-        let folder = given.clone().map_or(lab.dir().join("dist"), PathBuf::from);
+        let given = given_path("KEYWAY_DIST");
+        let folder = given.clone().unwrap_or(lab.dir().join("dist"));
         if given.is_none() {
             Command::new(program("xtask")?)
                 .args(["dist", "--binary"])

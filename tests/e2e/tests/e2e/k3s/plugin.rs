@@ -6,7 +6,7 @@ use keyway_lab::{Host, Lab, Run, condition, wait_for};
 use serde_json::{Value, json};
 
 use super::release::{self, DISABLED, assert_no_trace};
-use crate::support::{Before, TIMEOUT, alone};
+use crate::support::{Before, TIMEOUT, alone, busybox};
 
 /// How k3s-io/cluster-api-k3s starts a server with `airGapped`, and how CAPKK starts an agent.
 const AIR_GAPPED: &str =
@@ -27,7 +27,7 @@ fn an_offline_cluster_runs_pods_is_upgraded_under_them_and_leaves_only_volumes()
     let before = Before::take(&hosts)?;
     let (old, new) = (release::previous(&lab)?, release::current(&lab)?);
     let mut cli = k3s_cli(&lab, &hosts)?;
-    let busybox = format!("{}/busybox:latest", lab.registry()?.address());
+    let busybox = busybox(lab.registry()?);
     go_offline(&lab, &mut cli, &[&old, &new], &busybox)?;
 
     let mut settings =

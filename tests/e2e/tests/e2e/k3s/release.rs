@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::program;
+use keyway_e2e::{given_path, program};
 use keyway_lab::{Host, Lab, Run, cache_dir, parts, sha256};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ pub fn previous(lab: &Lab) -> Result<String> {
 }
 
 fn serve(lab: &Lab, variable: &str, kubernetes: &str, build: &str) -> Result<String> {
-    let is_real = env::var_os("KEYWAY_K3S").is_some_and(|path| !path.is_empty());
+    let is_real = given_path("KEYWAY_K3S").is_some();
     let (tag, binary) = if is_real {
         let path = env::var(variable).with_context(|| format!("set {variable} too"))?;
         let about = lab.command(&path).arg("--version").run()?;

@@ -74,10 +74,7 @@ fn a_reset_follows_a_failure_at_any_step_and_spares_what_is_the_users() -> Resul
         host.sh(&format!("rmdir {path}"))?;
     }
     let mut unknown = Cli::new(&lab, &hosts)?;
-    let spec = serde_json::json!({"template": {"spec": {"repository": {"packages": ["no-such"]}}}});
-    unknown
-        .others
-        .push(keyway_e2e::object("KKMachineTemplate", "lab", spec));
+    unknown.set_template(&serde_json::json!({"repository": {"packages": ["no-such"]}}));
     shared.resets_after(&cli, || fails(&unknown, "apply", &[], "repository"))?;
 
     let failing = cli.file("failing", "#!/bin/sh\nexit 1\n")?;

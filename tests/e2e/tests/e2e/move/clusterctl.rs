@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{Cluster, SSH_SECRET, Shape, checkout, install_api_on, instance, program, secret};
+use keyway_e2e::{Cluster, SSH_SECRET, Shape, install_api_on, instance, program, secret};
 use keyway_lab::{Host, Lab, Run, condition};
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::restore::holds;
 use crate::pool::space::{
     NAMESPACE, Space, bootstrap_data, bootstrap_runs, logins, machine, name, pool_host,
 };
-use crate::support::{Before, alone};
+use crate::support::{Before, alone, example};
 
 /// All that the KKClusters and KKHosts name.
 const BELONGINGS: &str = "secret/keyway-ssh secret/bastion secret/registry secret/proxy secret/pull secret/step configmap/step";
@@ -80,16 +80,15 @@ fn a_move_carries_hosts_keys_logins_and_plugins_and_runs_nothing() -> Result<()>
 /// A cluster of one Machine on a pool host behind a bastion, which names a Secret wherever it can.
 fn add_neighbour(space: &Space<'_>, hosts: &[Host]) -> Result<()> {
     let (lab, gate) = (space.lab, &hosts[2]);
-    let component = |name: &str| checkout(&format!("plugins/target/components/{name}.wasm"));
     space.kubectl(&format!(
         "create configmap step --from-file=plugin.wasm={}",
-        component("misbehaving").display()
+        example("misbehaving")
     ))?;
     let reference = format!("{}/plugins/sysctl:1", lab.registry()?.address());
     let mut push = lab.command(program("keyway")?);
     push.env("KEYWAY_STATE_DIR", lab.dir().join("state"));
     push.args(["plugin", "push", "--plain-http", &reference])
-        .arg(component("sysctl"))
+        .arg(example("sysctl"))
         .run()?;
 
     let spec = json!({"registry": {"auth": {"secret": "registry"}}, "proxy": {"secret": "proxy"}});

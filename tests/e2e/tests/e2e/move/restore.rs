@@ -8,14 +8,13 @@ use serde_json::{Value, json};
 use crate::pool::space::{
     Space, bootstrap_data, bootstrap_runs, has_ledger, logins, machine, name, pool_host,
 };
-use crate::support::{Before, alone};
+use crate::support::Before;
 
 const KINDS: &str = "secrets,clusters,kkclusters,machines,kkmachines,kkhosts,kkinstances";
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn a_restore_in_any_order_resets_no_host_and_bootstraps_none_again() -> Result<()> {
-    let _alone = alone();
     let lab = Lab::new()?;
     let hosts = lab.hosts(&["listed", "pooled", "spare"])?;
     let before = Before::take(&hosts)?;

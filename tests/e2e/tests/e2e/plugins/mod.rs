@@ -14,7 +14,8 @@ use self::stage::{
     replaced, reset_by,
 };
 use crate::support::{
-    TIMEOUT, TOUCH, apply_machine, delete_machine, wait_for_complaint, wait_until_provisioned,
+    TIMEOUT, TOUCH, apply_machine, delete_machine, example, wait_for_complaint,
+    wait_until_provisioned,
 };
 
 #[test]
@@ -154,8 +155,7 @@ fn a_machine_keeps_the_plugin_that_it_started_with_until_it_is_reset() -> Result
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
 fn admitted_steps_run_in_order_with_checked_settings_and_the_log_shows_it() -> Result<()> {
-    let sysctl = fs::read(checkout("plugins/target/components/sysctl.wasm"))
-        .context("run `cargo xtask plugins`")?;
+    let sysctl = fs::read(example("sysctl")).context("run `cargo xtask plugins`")?;
     let stage = Stage::new(&["a"], &["--allowed-plugin-digest", &digest(&sysctl)])?;
     let (lab, host) = (&stage.lab, &stage.hosts[0]);
     let time_to_live = || host.sh("sysctl -n net.ipv4.ip_default_ttl");

@@ -10,7 +10,7 @@ use keyway_lab::{Host, Lab, Run, condition, wait_for};
 use serde_json::{Value, json};
 
 use crate::author::project::Project;
-use crate::support::{self, Before, TIMEOUT, TOUCH};
+use crate::support::{self, Before, TIMEOUT, TOUCH, light_lab};
 
 pub const CLUSTER: &str = "swap";
 pub const CONFIG_MAP: &str = "configmap/keyway-plugin-containerd -n keyway-system";
@@ -101,7 +101,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(hosts: &[&str], arguments: &[&str]) -> Result<Self> {
-        let lab = Lab::new()?;
+        let lab = light_lab()?;
         let hosts = lab.hosts(hosts)?;
         let before = Before::take(&hosts)?;
         install_api(&lab)?;

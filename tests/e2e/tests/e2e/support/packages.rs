@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::slice;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{Cli, Report, object};
+use keyway_e2e::{Cli, Report};
 use keyway_lab::{Host, Lab, PackageFormat, Snapshot, sha256};
 use serde_json::{Value, json};
+
+use super::light_lab;
 
 const HOST: &str = "a";
 const RELEASES: &str = "/kubesphere/kubekey/releases/download/v2.2.2";
@@ -66,11 +68,7 @@ impl<'a> Machine<'a> {
 
     /// Runs `keyway host apply` with this `repository`, however it ends.
     fn attempt(&mut self, repository: &Value) -> Result<Report> {
-        let spec = json!({"template": {"spec": {"repository": repository}}});
-        self.cli.others.truncate(1);
-        self.cli
-            .others
-            .push(object("KKMachineTemplate", "lab", spec));
+        self.cli.set_template(&json!({"repository": repository}));
         self.cli.attempt("apply", &[])
     }
 
@@ -112,7 +110,7 @@ impl<'a> Machine<'a> {
 
 /// `os-release` chooses the plugin.
 pub fn packages_come_only_with_the_right_signature(system: &System) -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let mut machine = Machine::new(&lab, system, "")?;
     for (folder, signer, complaint) in [
         ("unsigned", "extra", system.unsigned),
@@ -133,7 +131,7 @@ pub fn packages_come_only_with_the_right_signature(system: &System) -> Result<()
 
 /// `repository.type` chooses the plugin.
 pub fn update_brings_the_newest_version(system: &System) -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     let mut machine = Machine::new(&lab, system, "echo ID=unheard >/etc/os-release")?;
     let mut repository = json!({"packages": ["lab-tool"]});
     let unclaimed = machine.attempt(&repository)?;
@@ -155,7 +153,7 @@ pub fn update_brings_the_newest_version(system: &System) -> Result<()> {
 }
 
 pub fn the_package_iso_is_checked_and_is_the_only_source(system: &System) -> Result<()> {
-    let lab = Lab::new()?;
+    let lab = light_lab()?;
     // `mount` takes a loop device that is free, and the kernel frees it again with the mount.
     let devices = "mknod /dev/loop-control c 10 237; for n in $(seq 0 255); do mknod /dev/loop$n b 7 $n; done";
     let mut machine = Machine::new(&lab, system, devices)?;
