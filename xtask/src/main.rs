@@ -8,14 +8,15 @@ mod templates;
 mod testing;
 mod workspace;
 
+use std::env;
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::workspace::{Profile, program, run};
+use crate::workspace::{cargo, program, run, target_dir};
 
 /// Developer commands.
 #[derive(Parser)]
@@ -30,7 +31,7 @@ enum Task {
         /// Only this one.
         scenario: Option<String>,
     },
-    /// Time a release build beside the floor.
+    /// Time the program of a release beside the floor.
     #[command(disable_help_flag = true)]
     Bench(PassedOn),
     /// Start (`up`), enter (`run`, `shell`) or remove (`down`) a lab to work in by hand.
@@ -66,17 +67,17 @@ fn main() -> ExitCode {
 
 fn perform(task: Task) -> Result<()> {
     match task {
-        Task::Demo => in_lab("keyway-demo", Profile::Dev, &[]),
+        Task::Demo => in_lab("keyway-demo", &[]),
         Task::Test => testing::test(),
         Task::E2e { scenario } => testing::e2e(scenario.as_deref()),
-        Task::Bench(PassedOn { arguments }) => in_lab("keyway-bench", Profile::Release, &arguments),
-        Task::Lab(PassedOn { arguments }) => in_lab("keyway-lab", Profile::Dev, &arguments),
+        Task::Bench(PassedOn { arguments }) => bench(&arguments),
+        Task::Lab(PassedOn { arguments }) => in_lab("keyway-lab", &arguments),
         Task::Plugins(options) => plugins::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Generate { check } => {
             templates::generate(check)?;
             chart::generate(check)?;
-            run(program("keyway", Profile::Dev)?
+            run(program("keyway")?
                 .arg("generate")
                 .arg(root())
                 .args(check.then_some("--check")))
@@ -84,9 +85,30 @@ fn perform(task: Task) -> Result<()> {
     }
 }
 
-fn in_lab(name: &str, profile: Profile, arguments: &[OsString]) -> Result<()> {
+fn in_lab(name: &str, arguments: &[OsString]) -> Result<()> {
     need_lab()?;
-    run(program(name, profile)?.args(arguments))
+    run(program(name)?.args(arguments))
+}
+
+/// Times the program of a release, unless `KEYWAY_PROGRAM` names another. The harness is optimised
+/// too, since the floor and the relays are part of it.
+fn bench(arguments: &[OsString]) -> Result<()> {
+    need_lab()?;
+    let release = target_dir().join("release");
+    let mut harness = Command::new(release.join("keyway-bench"));
+    if !is_set("KEYWAY_PROGRAM") {
+        dist::Program::build()?;
+        harness.env("KEYWAY_PROGRAM", release.join("keyway"));
+    }
+    // With `keyway` among the packages, the dependencies have the features that they have for it.
+    let mut build = cargo(&["build", "--release", "--bin=keyway-bench"]);
+    run(build.args(["--package=keyway", "--package=keyway-e2e"]))?;
+    run(harness.args(arguments))
+}
+
+/// Whether an environment variable has a value.
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 /// Fails in one line, before anything is built, if the lab cannot run here.

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_lab::WasmToolchain;
-use ring::digest::{SHA256, digest};
+use keyway_lab::{WasmToolchain, sha256};
 
 use crate::root;
 
@@ -174,15 +173,12 @@ fn source_hash(root: &Path) -> Result<String> {
             files.push(path);
         }
     }
-    Ok(hex::encode(digest(
-        &SHA256,
-        hash_list(root, &files)?.as_bytes(),
-    )))
+    Ok(sha256(hash_list(root, &files)?.as_bytes())?)
 }
 
 fn hash_list(root: &Path, files: &[PathBuf]) -> Result<String> {
     let line = |path: &PathBuf| {
-        let hash = hex::encode(digest(&SHA256, &fs::read(path)?));
+        let hash = sha256(fs::File::open(path)?)?;
         Ok(format!("{hash}  {}\n", path.strip_prefix(root)?.display()))
     };
     files.iter().map(line).collect()

@@ -10,6 +10,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::generated;
+
 const FLAVOURS: [&str; 8] = [
     "default", "single", "pool", "docker", "ignition", "airgap", "topology", "class",
 ];
@@ -45,14 +47,7 @@ pub fn generate(check: bool) -> Result<()> {
             .replace("@CLASS@", &class)
             .replace("@FAMILY@", family)
             .replace("@API@", api);
-        let path = folder.join(format!("{file}.yaml"));
-        if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
-            ensure!(
-                !check,
-                "{file}.yaml is out of date: run `cargo xtask generate`"
-            );
-            fs::write(path, text)?;
-        }
+        generated::write(&folder.join(format!("{file}.yaml")), &text, check)?;
     }
     Ok(())
 }

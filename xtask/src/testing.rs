@@ -1,12 +1,13 @@
 //! `cargo xtask test` and `cargo xtask e2e`.
 
-use std::env;
+use std::panic::resume_unwind;
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::{Result, ensure};
 
-use crate::workspace::{Profile, cargo, program, run};
-use crate::{need_lab, plugins};
+use crate::workspace::{cargo, program, run};
+use crate::{is_set, need_lab, plugins};
 
 /// Tests that need a program that the lab cannot get: the variable that names the program, and
 /// how the tests' full names begin. Without the variable such a test fails, so it is left out.
@@ -34,24 +35,20 @@ const END_TO_END: [&str; 4] = ["test", "--workspace", "--test", "e2e"];
 /// root they show as skipped.
 pub fn test() -> Result<()> {
     let is_root = rustix::process::geteuid().is_root();
-    if is_root {
-        need_lab()?;
-    }
-    prepare()?;
-    run(&mut cargo(&[
-        "test",
-        "--workspace",
-        "--manifest-path",
-        "plugins/Cargo.toml",
-    ]))?;
     let mut tests = cargo(&["test", "--workspace", "--no-fail-fast"]);
     if !is_root {
+        test_plugins()?;
         run(&mut tests)?;
         println!("The tests marked as ignored were skipped: the lab needs root.");
         return Ok(());
     }
-    run(program("keyway-lab", Profile::Dev)?.arg("prepare"))?;
-    let (long, others): (Vec<_>, Vec<_>) = list()?.into_iter().partition(|test| is_long(test));
+    need_lab()?;
+    // Each side leaves a core idle at times: one for downloads, the other for its last crates.
+    let parts = thread::spawn(keyway_lab::parts::prepare);
+    test_plugins()?;
+    let listed = list()?;
+    parts.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+    let (long, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(|test| is_long(test));
     for scenario in scenarios(&long) {
         println!("Skipped the long tests of {scenario}: `cargo xtask e2e {scenario}` runs them.");
     }
@@ -79,9 +76,14 @@ pub fn e2e(scenario: Option<&str>) -> Result<()> {
     run(by_full_name(&mut cargo(&END_TO_END)).args(tests))
 }
 
+fn test_plugins() -> Result<()> {
+    prepare()?;
+    run(cargo(&["test", "--workspace"]).args(["--manifest-path", "plugins/Cargo.toml"]))
+}
+
 fn prepare() -> Result<()> {
     plugins::build_examples()?;
-    program("keyway", Profile::Dev).map(drop)
+    program("keyway").map(drop)
 }
 
 /// Otherwise `pool::` would also mean `move::pool::`.
@@ -120,7 +122,6 @@ fn is_long(test: &str) -> bool {
 
 /// Names and returns the tests whose optional program is not given.
 fn unrunnable(tests: &[String]) -> Vec<String> {
-    let is_set = |variable: &str| env::var_os(variable).is_some_and(|path| !path.is_empty());
     let mut skipped = Vec::new();
     for test in tests {
         if let Some(variable) = lacking(test, is_set) {

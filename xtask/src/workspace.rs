@@ -7,13 +7,6 @@ use std::process::{self, Command};
 
 use anyhow::{Context, Result};
 
-/// The two cargo profiles in use.
-#[derive(Clone, Copy)]
-pub enum Profile {
-    Dev,
-    Release,
-}
-
 /// cargo, in the checkout.
 pub fn cargo(arguments: &[&str]) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
@@ -32,13 +25,9 @@ fn is_set_by_cargo_run(name: &OsString) -> bool {
 
 /// Builds all programs, and gives one of them. With `-p`, cargo would choose other features
 /// and build every dependency again.
-pub fn program(name: &str, profile: Profile) -> Result<Command> {
-    let (flag, folder) = match profile {
-        Profile::Dev => ("--profile=dev", "debug"),
-        Profile::Release => ("--release", "release"),
-    };
-    run(&mut cargo(&["build", "--workspace", flag]))?;
-    Ok(Command::new(target_dir().join(folder).join(name)))
+pub fn program(name: &str) -> Result<Command> {
+    run(&mut cargo(&["build", "--workspace"]))?;
+    Ok(Command::new(target_dir().join("debug").join(name)))
 }
 
 /// Where cargo puts what it builds.
