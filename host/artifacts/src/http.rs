@@ -16,6 +16,8 @@ use crate::guard::{self, Guarded, LINK_LOCAL, LinkLocal, System};
 pub(crate) const USER_AGENT: &str = concat!("keyway/", env!("CARGO_PKG_VERSION"));
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// An idle connection keeps the 408 KiB that it last read into.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 10;
 
 /// Two clients, made at first use, so that plain HTTP needs no CA certificates and loads none.
@@ -110,6 +112,7 @@ fn build(tls: Option<Tls>) -> reqwest::Result<Client> {
         .user_agent(USER_AGENT)
         .redirect(redirect::Policy::none())
         .dns_resolver(Guarded(System))
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT);
     let Some(tls) = tls else {

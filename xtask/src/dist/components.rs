@@ -1,12 +1,11 @@
 //! What clusterctl reads of each provider.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Files, VERSION, read};
+use super::{Files, VERSION, paths_in, read};
 use crate::root;
 
 const PROVIDER_LABEL: &str = "cluster.x-k8s.io/provider";
@@ -121,10 +120,8 @@ impl Provider {
 }
 
 fn yaml_files(folder: &str) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(root().join(folder))?.map(|entry| Ok(entry?.path()));
-    let mut paths: Vec<_> = paths.collect::<Result<_>>()?;
+    let mut paths = paths_in(&root().join(folder))?;
     paths.retain(|path| path.extension().is_some_and(|end| end == "yaml"));
-    paths.sort();
     Ok(paths)
 }
 

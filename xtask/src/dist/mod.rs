@@ -3,6 +3,7 @@
 mod archive;
 mod components;
 mod image;
+mod layout;
 mod program;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use serde_json::json;
 
 use self::archive::Entry;
 use self::components::{PROVIDERS, Provider};
-use self::program::Program;
+pub use self::program::Program;
 use crate::root;
 use crate::workspace::target_dir;
 
@@ -113,6 +114,14 @@ fn configuration(repositories: &[(&Provider, PathBuf)]) -> Result<String> {
     };
     let providers: Vec<_> = repositories.iter().map(entry).collect();
     Ok(serde_saphyr::to_string(&json!({"providers": providers}))?)
+}
+
+/// The paths in a folder, in order.
+fn paths_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    let mut paths: Vec<_> = paths.collect::<Result<_>>()?;
+    paths.sort();
+    Ok(paths)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

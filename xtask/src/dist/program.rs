@@ -1,13 +1,14 @@
 //! A built `keyway`, and what it needs in order to run.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use keyway_lab::Run;
+use keyway_lab::{Run, sha256};
 
-use super::read;
-use crate::workspace::{cargo, run, target_dir};
+use super::{layout, paths_in, read};
+use crate::workspace::{cargo, program, run, target_dir};
 
 /// The type of the ELF program header that names a loader.
 const INTERPRETER: u64 = 3;
@@ -21,11 +22,19 @@ pub struct Program {
 }
 
 impl Program {
-    /// Builds a static one for this machine. Only the last crate gets the flag, so all others are
-    /// shared with any release build.
+    /// Builds a static one for this machine, with native code for its plugins. Only the last
+    /// crate gets flags, so all others are shared with any release build.
     pub fn build() -> Result<Self> {
+        let (plugins, script) = inputs()?;
         let mut build = cargo(&["rustc", "--locked", "--release", "--package=keyway"]);
-        run(build.args(["--bin=keyway", "--", "-Ctarget-feature=+crt-static"]))?;
+        build
+            .env("KEYWAY_PRECOMPILED", plugins)
+            .args(["--bin=keyway", "--", "-Ctarget-feature=+crt-static"])
+            .arg(format!("-Clink-arg=-T{}", script.display()));
+        if reads_packed_relocations() {
+            build.arg("-Clink-arg=-Wl,-z,pack-relative-relocs");
+        }
+        run(&mut build)?;
         Self::open(&target_dir().join("release/keyway"))
     }
 
@@ -48,6 +57,42 @@ impl Program {
             libraries,
         })
     }
+}
+
+/// Packed, relocations take 13 KiB in place of 1 MiB. A program with an older glibc would crash.
+fn reads_packed_relocations() -> bool {
+    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").run();
+    let minor = |version: String| version.strip_prefix("glibc 2.")?.trim().parse().ok();
+    version
+        .ok()
+        .and_then(minor)
+        .is_some_and(|minor: u32| minor >= 36)
+}
+
+/// The precompiled plugins and the linker script. Their folder is named by its content, so cargo
+/// links again when they change, and only then.
+fn inputs() -> Result<(PathBuf, PathBuf)> {
+    let within = |folder: &Path| (folder.join("plugins"), folder.join("layout.ld"));
+    let parent = target_dir().join("release-inputs");
+    let fresh = parent.join("fresh");
+    if fresh.exists() {
+        fs::remove_dir_all(&fresh)?;
+    }
+    let (plugins, script) = within(&fresh);
+    fs::create_dir_all(&plugins)?;
+    fs::write(&script, layout::linker_script())?;
+    run(program("keyway")?.arg("precompile").arg(&plugins))?;
+
+    let mut content = read(&script)?;
+    for path in paths_in(&plugins)? {
+        content.extend(path.as_os_str().as_encoded_bytes());
+        content.extend(read(&path)?);
+    }
+    let kept = parent.join(sha256(content.as_slice())?);
+    if !kept.exists() {
+        fs::rename(fresh, &kept)?;
+    }
+    Ok(within(&kept))
 }
 
 /// The architecture of a 64-bit ELF file, and whether it needs a loader.
