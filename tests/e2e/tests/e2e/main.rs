@@ -11,6 +11,7 @@ mod containment;
 mod deb;
 mod docker;
 mod failures;
+mod frozen;
 mod ha;
 mod hosts;
 mod ignition;

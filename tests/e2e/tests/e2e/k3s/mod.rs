@@ -3,5 +3,5 @@
 mod etcd;
 mod life;
 mod plugin;
-mod providers;
+pub mod providers;
 mod release;

@@ -7,7 +7,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use keyway_e2e::{checkout, install_api_on, program, secret};
+use keyway_e2e::{Requests, checkout, install_api_on, program, secret};
 use keyway_lab::{Lab, Management, Process, Run, condition, wait_for};
 use serde_json::{Value, json};
 
@@ -19,11 +19,7 @@ const SECRETS: &str = "/etc/rancher/k3s/config.yaml.d/10-secrets.yaml";
 const PLANE: &str = "k3scontrolplane/old";
 
 /// Starts the bootstrap and the control-plane provider, each with only its own rights.
-pub(super) fn start(
-    management: &Management,
-    lab: &Lab,
-    arguments: &[&str],
-) -> Result<[Process; 2]> {
+pub fn start(management: &Management, lab: &Lab, arguments: &[&str]) -> Result<[Process; 2]> {
     let start = |provider: &str| {
         let rbac = checkout(&format!("deploy/k3s/rbac-{provider}.yaml"));
         management.apply(&fs::read_to_string(rbac)?)?;
@@ -122,6 +118,7 @@ fn a_control_plane_in_capkks_shape_lives_its_whole_life() -> Result<()> {
     mock.settle(3, "v1.33.4")?;
     only_one_has_initialised(&mock, name(&first))?;
     changes_that_need_no_rollout(&mut mock)?;
+    a_settled_turn_writes_nothing(management)?;
     the_kubeconfig_is_renewed(&mock)?;
     quorum_is_kept(&mut mock, name(&first))?;
 
@@ -222,6 +219,28 @@ fn changes_that_need_no_rollout(mock: &mut Mock) -> Result<()> {
             .all(|it| it["spec"]["deletion"]["nodeDrainTimeoutSeconds"] == 5)
     );
     Ok(())
+}
+
+/// It tries again, since Cluster API's own writes go on for a moment.
+fn a_settled_turn_writes_nothing(management: &Management) -> Result<()> {
+    let mut wakes = 0;
+    wait_for("a turn that writes nothing", TIMEOUT, || {
+        let start = Requests::count(management)?;
+        let so_far = || Requests::count(management).map(|now| now.since(&start));
+        // Each turn reads the template once, and the second shows that the first has ended.
+        for turns in 1..=2 {
+            wakes += 1;
+            let wake = json!({"metadata": {"annotations": {"wake": wakes.to_string()}}});
+            patch(management, PLANE, &wake)?;
+            wait_for("a turn", TIMEOUT, || {
+                ensure!(so_far()?.reads("mockmachinetemplates") >= turns);
+                Ok(())
+            })?;
+        }
+        let requests = so_far()?;
+        ensure!(requests.writes("") == 2, "two turns asked:\n{requests}");
+        Ok(())
+    })
 }
 
 fn the_kubeconfig_is_renewed(mock: &Mock) -> Result<()> {
