@@ -3,7 +3,9 @@
 //! The hosts have stand-ins for their programs, and their Nodes are objects in the management
 //! cluster. So an upgrade takes Keyway's time and none of kubeadm's.
 
-use std::fs;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use keyway_e2e::{Cli, Cluster, Controller, install_api, instance, list, program, secret};
@@ -19,6 +21,8 @@ use super::watch::Watch;
 use crate::cluster::scripted;
 
 const UPGRADE: &str = "kkcluster.infrastructure.cluster.x-k8s.io/in-place-upgrade-version";
+/// A Node that is silent for 50 s is no longer Ready.
+const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Of the bootstrap data's output, for each host of the cluster.
 const LINES: usize = 3000;
 
@@ -114,23 +118,41 @@ impl<'a> Scene<'a> {
         list(&Vec::from_iter(self.hosts.iter().map(node)))
     }
 
-    fn upgrade(&self) -> Result<Cost> {
-        // With no kubelet to renew it, this lasts 50 s.
+    /// What a new kubelet would report. Any time counts that differs from the last.
+    fn heartbeat(&self, number: u32) -> Result<()> {
+        let time = format!("{}-01-01T00:00:00Z", 2000 + number);
         let status = json!({
-            "conditions": [{"type": "Ready", "status": "True"}],
+            "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": time}],
             "nodeInfo": {"kubeletVersion": NEXT},
         });
         self.management
             .command()
             .args(["apply", "--server-side", "--force-conflicts"])
-            .args(["--subresource=status", "--filename=-"])
-            .run_with(self.nodes(&status).as_bytes())?;
+            .args(["--subresource=status", "--validate=false", "--filename=-"])
+            .run_with(self.nodes(&status).as_bytes())
+            .map(drop)
+    }
+
+    fn upgrade(&self) -> Result<Cost> {
+        self.heartbeat(0)?;
         let mut watch = self.watch("kkclusters", 1)?;
-        let cost = Cost::during(self.controller, || {
-            let annotation = format!("{UPGRADE}={NEXT}");
-            self.cluster
-                .kubectl(&["annotate", "kkcluster", &self.name, &annotation])?;
-            watch.until(|_, cluster| condition(cluster, "InPlaceUpgrade")["reason"] == "Upgraded")
+        let cost = thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                let is_due =
+                    |_: &u32| ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout);
+                (1..)
+                    .take_while(is_due)
+                    .try_for_each(|number| self.heartbeat(number))
+            });
+            Cost::during(self.controller, || {
+                let annotation = format!("{UPGRADE}={NEXT}");
+                self.cluster
+                    .kubectl(&["annotate", "kkcluster", &self.name, &annotation])?;
+                watch.until(|_, cluster| {
+                    condition(cluster, "InPlaceUpgrade")["reason"] == "Upgraded"
+                })
+            })
         });
         let cost = cost.with_context(|| self.cluster.troubles())?;
         ensure_upgraded(self.hosts).map(|()| cost)
@@ -174,8 +196,9 @@ impl<'a> Scene<'a> {
     }
 
     fn logs(&self) -> Result<Cost> {
-        let last_line = format!("\n{}\n", self.lines());
-        self.time_client(&["logs", &format!("{}-0", self.name)], &last_line)
+        // The very last number is in the data too, and so might be hidden.
+        let late_line = format!("{}\n", self.lines() - 1);
+        self.time_client(&["logs", &format!("{}-0", self.name)], &late_line)
     }
 
     fn time_client(&self, arguments: &[&str], says: &str) -> Result<Cost> {
