@@ -13,7 +13,7 @@ use crate::site::Site;
 pub(crate) const BOUND_FOLDERS: [&str; 2] = ["var/lib/containerd", "var/lib/kubelet"];
 
 /// Where a host sees the lab's parts, to run one without a copy of its own.
-const PARTS: &str = "/media/lab-parts";
+pub(crate) const PARTS: &str = "/media/lab-parts";
 
 /// All capabilities, in the order of their bits.
 const CAPABILITIES: &str = "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID \

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::container::PARTS;
 use crate::digest::sha256;
 use crate::host::Host;
 
 /// The folders that a snapshot leaves out.
-const EXCLUDED: [&str; 6] = [
+const EXCLUDED: [&str; 7] = [
     // Not on the disk: the kernel and systemd fill them anew at each boot.
     "/dev",
     "/proc",
@@ -23,6 +24,8 @@ const EXCLUDED: [&str; 6] = [
     "/var/log",
     // The one thing that a reset may leave behind.
     "/var/cache/keyway",
+    // Gigabytes that the host cannot change.
+    PARTS,
 ];
 
 /// systemd makes such a folder in `/tmp` and `/var/tmp` while one of its helpers runs.
