@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use keyway_api::KKCluster;
 use keyway_model::Request;
 use kube::ResourceExt;
+use serde_json::{Map, Value};
 
 use crate::meta::{DEFAULT_VERSIONS, annotation};
 
@@ -34,17 +35,14 @@ pub(super) fn keep(cluster: &mut KKCluster, request: &Request, installed: &Versi
 
 /// The annotation that [`keep`] would write, if it would write any.
 pub(super) fn news(cluster: &KKCluster, request: &Request, installed: &Versions) -> Option<String> {
-    let manager = &request.container_manager;
-    let named = [
-        manager.version.as_ref(),
-        manager.crictl_version.as_ref(),
-        manager.cri_dockerd_version.as_ref(),
-        Some(&request.kubernetes_version),
-    ];
+    // Each of its fields counts, so that no runtime's parts are named here.
+    let manager = serde_json::json!(request.container_manager);
+    let fields = manager.as_object().into_iter().flat_map(Map::values);
+    let named = fields.filter_map(Value::as_str);
+    let named = Vec::from_iter(named.chain([request.kubernetes_version.as_str()]));
     let is_named = |version: &str| {
         named
             .iter()
-            .flatten()
             .any(|named| named.trim_start_matches('v') == version.trim_start_matches('v'))
     };
     let mut all = kept(cluster);
