@@ -82,5 +82,6 @@ fn expand(path: &Path, tags: &[&str], margin: &str) -> Result<String> {
             _ => text.extend([margin, line, "\n"]),
         }
     }
+    ensure!(kept.is_empty(), "{}: an #if has no #end", path.display());
     Ok(text)
 }

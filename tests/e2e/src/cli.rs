@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 use keyway_lab::{Host, Lab};
 use serde_json::{Value, json};
 
-use crate::{add_plugin, instance, kk_cluster, list, merge, object, program, ssh_secret, version};
+use crate::{
+    add_plugin, capi_object, instance, kk_cluster, list, machine_template, merge, program,
+    ssh_secret, version,
+};
 
 /// A file of manifests and a state folder, to run commands with.
 pub struct Cli<'a> {
@@ -29,6 +32,7 @@ pub struct Report {
 }
 
 impl<'a> Cli<'a> {
+    /// Manifests of the cluster `lab`, which lists these hosts.
     pub fn new(lab: &'a Lab, hosts: &[Host]) -> Result<Self> {
         let instances: Vec<Value> = hosts.iter().map(instance).collect();
         Ok(Self {
@@ -54,10 +58,21 @@ impl<'a> Cli<'a> {
 
     /// Makes this the spec of the file's only KKMachineTemplate.
     pub fn set_template(&mut self, spec: &Value) {
-        const KIND: &str = "KKMachineTemplate";
-        self.others.retain(|other| other["kind"] != KIND);
+        let template = machine_template("nodes", spec);
         self.others
-            .push(object(KIND, "nodes", json!({"template": {"spec": spec}})));
+            .retain(|other| other["kind"] != template["kind"]);
+        self.others.push(template);
+    }
+
+    /// Asks for this version of containerd.
+    pub fn set_containerd(&mut self, version: &str) {
+        self.cluster["spec"]["component"]["overrides"][0]["version"] = version.into();
+    }
+
+    /// Adds a Cluster with this `clusterNetwork`.
+    pub fn add_network(&mut self, network: &Value) {
+        let spec = json!({"clusterNetwork": network});
+        self.others.push(capi_object("Cluster", "lab", spec));
     }
 
     /// Adds an entry to the KKCluster's `plugins`.
@@ -109,6 +124,7 @@ impl<'a> Cli<'a> {
 }
 
 impl Report {
+    /// Runs a command, however it ends.
     pub fn of(command: &mut Command) -> Result<Self> {
         let output = command.output()?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

@@ -128,9 +128,8 @@ impl<'a> Cluster<'a> {
 
     /// Merges a patch into the spec of a live object, such as `machinedeployment/NAME-workers`.
     pub fn patch(&self, object: &str, spec: &Value) -> Result<()> {
-        let patch = json!({"spec": spec}).to_string();
-        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch])
-            .map(drop)
+        let what = format!("{object} --namespace={}", self.namespace);
+        self.management.patch(&what, &json!({"spec": spec}))
     }
 
     /// The live objects of these kinds that are labelled as this cluster's.
@@ -273,6 +272,7 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    /// Scales the template's MachineDeployment.
     pub fn scale_workers(&self, replicas: usize) -> Result<()> {
         let deployment = format!("machinedeployment/{}-workers", self.name);
         self.kubectl(&["scale", &deployment, &format!("--replicas={replicas}")])

@@ -19,6 +19,15 @@ pub fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
+/// A KKMachineTemplate for machines with this spec.
+pub fn machine_template(name: &str, spec: &Value) -> Value {
+    object(
+        "KKMachineTemplate",
+        name,
+        json!({"template": {"spec": spec}}),
+    )
+}
+
 /// An object of one of Cluster API's core kinds.
 pub fn capi_object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
@@ -56,10 +65,12 @@ pub fn bare_machine(cluster: &str, name: &str, spec: Value, data: &str) -> Vec<V
     ]
 }
 
+/// A Secret with these texts.
 pub fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
+/// The Secret [`SSH_SECRET`].
 pub fn ssh_secret(lab: &Lab) -> Result<Value> {
     Ok(secret(
         SSH_SECRET,

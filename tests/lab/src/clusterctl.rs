@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::crd::any_fields_crd;
 use crate::kubectl::Kubectl;
 use crate::lab::Lab;
 use crate::parts::{self, CLUSTER_API};
@@ -80,7 +81,8 @@ impl<'a> Clusterctl<'a> {
     pub fn init(&self, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String> {
         // clusterctl takes cert-manager as installed if it can create objects of these kinds.
         for kind in ["Issuer", "Certificate"] {
-            self.cluster.apply(&any_fields_crd(kind).to_string())?;
+            let crd = any_fields_crd("cert-manager.io", "v1", kind);
+            self.cluster.apply(&crd.to_string())?;
         }
         self.cluster
             .wait_until_served("issuers.cert-manager.io\ncertificates.cert-manager.io")?;
@@ -145,20 +147,4 @@ impl<'a> Clusterctl<'a> {
 
 fn text(value: &Value) -> Result<&str> {
     value.as_str().context("an object lacks a name")
-}
-
-fn any_fields_crd(kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.cert-manager.io")},
-        "spec": {
-            "group": "cert-manager.io",
-            "names": {"kind": kind, "plural": plural},
-            "scope": "Namespaced",
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    })
 }

@@ -69,6 +69,15 @@ impl Kubectl {
             .map(drop)
     }
 
+    /// Merges a patch into what these words name, such as `cluster/demo --subresource=status`.
+    pub fn patch(&self, what: &str, patch: &Value) -> Result<()> {
+        self.command()
+            .args(["patch", "--type=merge", "--patch", &patch.to_string()])
+            .args(what.split_whitespace())
+            .run()
+            .map(drop)
+    }
+
     /// What `kubectl get` finds for these words, such as `cluster/demo` or `pods -n kube-system`.
     pub fn get(&self, what: &str) -> Result<Value> {
         let json = self

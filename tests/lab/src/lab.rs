@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 
 use crate::host::{Disk, Host};
+use crate::http;
 use crate::management::Management;
 use crate::mirror::Mirror;
 use crate::parts;
@@ -92,6 +93,11 @@ impl Lab {
     /// Starts `command` in the background of the lab's network, with its output in `logs/NAME.log`.
     pub fn spawn(&self, name: &str, mut command: impl BorrowMut<Command>) -> Result<Process> {
         Process::spawn(&self.site, name, command.borrow_mut())
+    }
+
+    /// The status and the body of the answer to a GET in the lab's network, or with a `body` to a POST.
+    pub fn ask(&self, url: &str, body: Option<&str>) -> Result<(u16, String)> {
+        http::ask(self.site.network, url, body)
     }
 
     /// Boots a host.

@@ -1,18 +1,16 @@
 //! A management cluster of plain processes: etcd, two Kubernetes servers and Cluster API's managers.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::http;
 use crate::kubectl::Kubectl;
 use crate::parts::{self, KUBERNETES};
 use crate::pki::Authority;
@@ -125,11 +123,8 @@ impl Management {
         self.kubectl(&["delete", webhooks, "--all"])?;
         let selector = "--selector=cluster.x-k8s.io/provider";
         let crds = self.kubectl(&["get", "crds", "--output=name", selector])?;
-        let patch = r#"--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}"#;
-        self.command()
-            .args(["patch", "--type=merge", patch])
-            .args(crds.lines())
-            .run()?;
+        let conversion = json!({"strategy": "None", "webhook": null});
+        self.patch(&crds, &json!({"spec": {"conversion": conversion}}))?;
         lock(&self.managers).clear();
         Ok(())
     }
@@ -222,8 +217,11 @@ impl Management {
         ];
         let program = self.cluster_api.join("bin").join(manager.name);
         let mut process = self.spawn(&format!("capi-{}", manager.name), &program, &arguments)?;
-        self.site.network.within(|| {
-            process.wait_until_ready(|| check_readiness(self.port(manager.health_port)))
+        let probe = format!("http://127.0.0.1:{}/readyz", self.port(manager.health_port));
+        process.wait_until_ready(|| {
+            let (status, answer) = http::ask(self.site.network, &probe, None)?;
+            ensure!(status == 200, "it answers {status}: {answer}");
+            Ok(())
         })?;
         self.install_webhooks(manager)?;
         Ok(process)
@@ -259,10 +257,7 @@ impl Management {
             "metadata": {"labels": labels},
             "spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}},
         });
-        self.command()
-            .args(["patch", "--type=merge", "--patch", &patch.to_string()])
-            .args(names.lines())
-            .run()?;
+        self.patch(&names, &patch)?;
         self.wait_until_served(&names)
     }
 
@@ -345,14 +340,4 @@ fn numbered(name: &str, number: u16) -> String {
 
 fn encoded(file: &Path) -> Result<String> {
     Ok(BASE64_STANDARD.encode(fs::read(file)?))
-}
-
-fn check_readiness(port: u16) -> Result<()> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-    stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n")?;
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer)?;
-    ensure!(answer.starts_with("HTTP/1.0 200"), "it answers {answer}");
-    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 
 use crate::parts::{self, SUITE};
-use crate::server::{Server, lock};
+use crate::server::{Server, lock, read_head};
 use crate::site::{GATEWAY, Site};
 
 const PORT: u16 = 8080;
-const LONGEST_REQUEST: u64 = 64 * 1024;
 
 /// The line in every host's `sources.list`.
 pub(crate) fn apt_source() -> String {
@@ -167,11 +166,7 @@ impl Mirror {
 fn serve(state: &Mutex<State>, mut stream: &TcpStream) -> io::Result<()> {
     let mut reader = BufReader::new(stream);
     loop {
-        let lines = reader.by_ref().take(LONGEST_REQUEST).lines();
-        let head: Vec<_> = lines
-            .map_while(io::Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
+        let head = read_head(&mut reader);
         let words: Vec<_> = head
             .first()
             .map_or(Vec::new(), |line| line.split(' ').collect());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cache::tail;
@@ -57,6 +57,25 @@ impl Process {
     /// All that it, and earlier processes of its name, have printed.
     pub fn log(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
+    }
+
+    /// Like `log`, but without a last line that is still on its way.
+    pub fn whole_lines(&self) -> Result<String> {
+        let mut log = self.log()?;
+        log.truncate(log.rfind('\n').map_or(0, |end| end + 1));
+        Ok(log)
+    }
+
+    /// Waits until its log has `words` so many times.
+    pub fn wait_for_log(&self, words: &str, times: usize, timeout: Duration) -> Result<()> {
+        wait_for(&format!("{} to say {words:?}", self.name), timeout, || {
+            let log = self.log()?;
+            ensure!(
+                log.matches(words).count() >= times,
+                "it has printed:\n{log}"
+            );
+            Ok(())
+        })
     }
 
     /// The most memory that it has held, in bytes. Ask while it runs.

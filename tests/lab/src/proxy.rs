@@ -1,16 +1,14 @@
 //! An HTTP proxy that records what it is asked for.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::Result;
 
-use crate::server::{Server, lock};
+use crate::server::{Server, lock, read_head};
 use crate::site::{GATEWAY, Site};
-
-const LONGEST_HEAD: u64 = 64 * 1024;
 
 /// A running proxy. It knows no names: a target is an IP address in the lab, with a port.
 #[derive(Debug)]
@@ -43,12 +41,7 @@ impl Proxy {
 /// Passes on one tunnel, or one request.
 fn serve(log: &Mutex<Vec<String>>, mut client: &TcpStream) -> io::Result<()> {
     let mut reader = BufReader::new(client);
-    let lines = reader
-        .by_ref()
-        .take(LONGEST_HEAD)
-        .lines()
-        .map_while(io::Result::ok);
-    let mut lines = lines.take_while(|line| !line.is_empty());
+    let mut lines = read_head(&mut reader).into_iter();
     let first = lines.next().unwrap_or_default();
     let is_for_us = |line: &str| {
         ["connection:", "proxy-"]

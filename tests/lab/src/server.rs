@@ -1,7 +1,7 @@
-//! A TCP server with a thread for each connection, under the mirror and the relays.
+//! A TCP server with a thread for each connection, under the mirror, the proxy and the relays.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, BufRead};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,9 +11,17 @@ use anyhow::Result;
 
 use crate::namespace::Network;
 
+const LONGEST_HEAD: u64 = 64 * 1024;
+
 /// Locks a mutex whose value stays sound even if a holder has panicked.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The lines of an HTTP request up to the empty one.
+pub(crate) fn read_head(reader: impl BufRead) -> Vec<String> {
+    let lines = reader.take(LONGEST_HEAD).lines().map_while(io::Result::ok);
+    lines.take_while(|line| !line.is_empty()).collect()
 }
 
 /// Serves until it is dropped.

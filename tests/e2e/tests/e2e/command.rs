@@ -105,7 +105,7 @@ fn each_line_of_containerd_runs_with_its_own_schema() -> Result<()> {
         parts::CONTAINERD,
     ] {
         lab.mirror()?.add_containerd(version)?;
-        cli.cluster["spec"]["component"]["overrides"][0]["version"] = json!(version);
+        cli.set_containerd(version);
         cli.run("apply", &[])?;
         assert!(hosts[0].sh("containerd --version")?.contains(version));
         let effective = hosts[0].sh("containerd config dump")?;

@@ -7,17 +7,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use keyway_e2e::{Cli, Controller, add_plugin, instance, kk_cluster, merge, program};
-use keyway_lab::{Run, in_parallel};
+use keyway_lab::{Host, Lab, Run, in_parallel};
 use serde_json::{Value, json};
 
 use crate::support::{
-    TOUCH, alone, apply_cluster, apply_machine, example, light_lab, wait_for_complaint,
+    TOUCH, alone, apply_cluster, apply_machine, example, light_lab, stub, wait_for_complaint,
     wait_until_provisioned,
 };
 
 const PASSWORD: &str = "registry-Marker-77";
 /// The limit of 128 MiB for each of the plugins that run at once, and the controller's own.
 const MOST_MEMORY: u64 = 512 << 20;
+/// For one query, and also for all of a batch together.
+const LONGEST_ANSWER: usize = 8 << 20;
 
 /// Each misdeed, with what its message must say. The first of each row run at the same time.
 const MISDEEDS: [&[(&str, &str)]; 3] = [
@@ -147,7 +149,7 @@ fn each_misdeed_is_stopped_and_audited_while_another_host_provisions() -> Result
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
-fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
+fn an_operator_narrows_what_a_plugin_declares_and_its_answers_are_limited() -> Result<()> {
     let lab = light_lab()?;
     let hosts = lab.hosts(&["a"])?;
     let mut cli = Cli::new(&lab, &hosts)?;
@@ -188,6 +190,24 @@ fn an_operator_narrows_what_a_plugin_declares() -> Result<()> {
         record["digest"].as_str().unwrap().starts_with("sha256:") && record["time"].is_string(),
         "{record}"
     );
+    answers_are_limited(&lab, &hosts)
+}
+
+/// The plugin asks `true` many times in one batch. Here one answer is long, and the others are a byte.
+fn answers_are_limited(lab: &Lab, hosts: &[Host]) -> Result<()> {
+    let mut cli = Cli::new(lab, hosts)?;
+    cli.set_template(&committing("request-flood"));
+    let limit = format!("over the limit of {LONGEST_ANSWER} bytes");
+    for (bytes, refused) in [
+        (LONGEST_ANSWER + 1, "query true, whose output"),
+        (LONGEST_ANSWER, "a batch, whose answers"),
+    ] {
+        let script =
+            format!("mkdir /run/{bytes} 2>/dev/null || exec echo; head -c {bytes} /dev/zero");
+        stub(&hosts[0], "true", &script)?;
+        cli.attempt("plan", &["--plugin", &example("misbehaving")])?
+            .failed("a", "extra (misbehaving)", &[refused, &limit])?;
+    }
     Ok(())
 }
 

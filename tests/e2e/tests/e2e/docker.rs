@@ -1,22 +1,18 @@
 //! The `docker` plugin on real dockerd, and on real cri-dockerd where there is one.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::Cli;
+use keyway_e2e::{Cli, given_path};
 use keyway_lab::{
     Access, DOCKER, Host, Lab, Registry, Run, condition, docker_archive, sha256, wait_for,
 };
 use serde_json::{Value, json};
 
+use crate::support::images::{LOGIN, PASSWORD, with_password};
 use crate::support::{Before, TIMEOUT, alone, busybox, kubeadm_init};
 
-const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
-pub const LOGIN: Access = Access::Login {
-    user: "puller",
-    password: PASSWORD,
-};
 /// Docker asks for a lower OOM score and, for a privileged container, for every capability.
 /// A lab host has less to give, so this runc asks for less.
 const MODEST_RUNC: &str = r#"#!/bin/sh
@@ -77,7 +73,7 @@ fn dockerd_pulls_with_each_registry_setting_and_a_reset_leaves_a_clean_host() ->
 #[test]
 #[ignore = "needs root and KEYWAY_CRI_DOCKERD: run by cargo xtask test"]
 fn with_cri_dockerd_a_node_becomes_ready_and_a_reset_leaves_a_clean_host() -> Result<()> {
-    let program = env::var_os("KEYWAY_CRI_DOCKERD")
+    let program = given_path("KEYWAY_CRI_DOCKERD")
         .context("set KEYWAY_CRI_DOCKERD to the path of a cri-dockerd")?;
     let _alone = alone();
     let lab = Lab::new()?;
@@ -127,9 +123,7 @@ pub fn with_docker<'a>(
     settings: Value,
 ) -> Result<Cli<'a>> {
     let mut cli = Cli::new(lab, hosts)?;
-    let ca = fs::read_to_string(registry.ca_certificate().unwrap())?;
-    let auth = json!({"username": "puller", "password": PASSWORD, "ca": ca});
-    cli.cluster["spec"]["registry"] = json!({"privateRegistry": registry.address(), "auth": auth});
+    cli.cluster["spec"]["registry"] = with_password(registry, PASSWORD)?;
     cli.set(&json!({"plugins": [{"name": "docker", "settings": settings}]}));
     cli.set_template(&json!({"containerManager": {"type": "docker"}}));
     let path = format!("/linux/static/stable/x86_64/docker-{DOCKER}.tgz");

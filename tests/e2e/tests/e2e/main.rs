@@ -7,6 +7,7 @@ mod chaos;
 mod cluster;
 mod clusterclass;
 mod command;
+mod completions;
 mod containment;
 mod deb;
 mod docker;

@@ -1,23 +1,15 @@
 //! Real pulls through the container runtime, from each kind of registry and through a proxy.
 
-use std::fs;
-
 use anyhow::{Result, ensure};
 use keyway_e2e::{Cli, Controller, install_api, instance, kk_cluster, merge, secret, version};
 use keyway_lab::{Access, Host, Lab, Registry, parts};
 use serde_json::{Value, json};
 
+use crate::support::images::{LOGIN, PASSWORD, ca, start_sandbox, with_password};
 use crate::support::{self, Before, TOUCH, alone, busybox, light_lab};
 
-const PASSWORD: &str = r#"it's a "Qu0ted" \ $word`"#;
 /// A part of the password that no escaping changes.
 const TELLTALE: &str = "Qu0ted";
-const LOGIN: Access = Access::Login {
-    user: "puller",
-    password: PASSWORD,
-};
-pub const SANDBOX: &str = r#"{"metadata": {"name": "probe", "namespace": "lab", "uid": "1"},
-    "linux": {"cgroup_parent": "system.slice", "security_context": {"namespace_options": {"network": 2}}}}"#;
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
@@ -36,7 +28,7 @@ fn pulls_from_every_kind_of_registry(containerd: &str) -> Result<()> {
     lab.mirror()?.add_containerd(containerd)?;
     let host = lab.host("a")?;
     let mut cli = Cli::new(&lab, std::slice::from_ref(&host))?;
-    cli.cluster["spec"]["component"]["overrides"][0]["version"] = json!(containerd);
+    cli.set_containerd(containerd);
 
     plain_http_and_mirrors(&lab, &mut cli, &host)?;
     assert!(host.sh("containerd --version")?.contains(containerd));
@@ -147,11 +139,7 @@ fn debians_own_containerd_gets_our_settings_and_has_its_own_back_after_a_reset()
         .as_array_mut()
         .unwrap()
         .remove(0);
-    let auth = json!({"username": "puller", "password": PASSWORD, "ca": ca(&registry)?});
-    apply_registry(
-        &mut cli,
-        json!({"privateRegistry": registry.address(), "auth": auth}),
-    )?;
+    apply_registry(&mut cli, with_password(&registry, PASSWORD)?)?;
     assert_eq!(host.sh("command -v containerd")?, "/usr/bin/containerd");
     pull(host, &busybox(&registry))?;
     sandbox_runs_the_pause_image_of_kubeadm(host, &registry)?;
@@ -188,7 +176,7 @@ fn a_proxy_sees_the_pulls_and_none_of_the_clusters_own_traffic() -> Result<()> {
         "proxy": {"httpProxy": proxy.url(), "httpsProxy": proxy.url(), "noProxy": [".intranet.test"]},
     }));
     let network = json!({"pods": {"cidrBlocks": ["10.244.0.0/16"]}, "services": {"cidrBlocks": ["10.96.0.0/12"]}});
-    cli.others.push(json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": "lab"}, "spec": {"clusterNetwork": network}}));
+    cli.add_network(&network);
     // With a proxy in its environment, kubeadm uses it and hands it to the control plane.
     let script = format!(
         "#!/bin/sh\nset -e\nenv >/run/bootstrap.env\necho {} api.lab.test >>/etc/hosts\n\
@@ -291,10 +279,6 @@ fn apply_registry(cli: &mut Cli, settings: Value) -> Result<()> {
     cli.run("apply", &[]).map(drop)
 }
 
-fn ca(registry: &Registry) -> Result<String> {
-    Ok(fs::read_to_string(registry.ca_certificate().unwrap())?)
-}
-
 /// Pulls as kubelet does, over CRI.
 fn pull(host: &Host, image: &str) -> Result<()> {
     host.sh(&format!("crictl pull {image}")).map(drop)
@@ -307,8 +291,7 @@ fn sandbox_runs_the_pause_image_of_kubeadm(host: &Host, registry: &Registry) -> 
         version(),
         registry.address()
     ))?;
-    host.write("/run/sandbox.json", SANDBOX)?;
-    let id = host.sh("crictl --timeout 60s runp /run/sandbox.json; rm /run/sandbox.json")?;
+    let id = start_sandbox(host)?;
     let container = host.sh(&format!("ctr --namespace k8s.io containers info {id}"))?;
     let container: Value = serde_json::from_str(&container)?;
     ensure!(

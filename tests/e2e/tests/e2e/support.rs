@@ -1,5 +1,7 @@
 //! What several scenarios need.
 
+pub mod images;
+pub mod machines;
 pub mod packages;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -140,6 +142,13 @@ pub fn add_sudo_user(host: &Host, user: &str, password: &str) -> Result<()> {
         "useradd -m -G sudo {user}; chpasswd </root/login; rm /root/login"
     ))
     .map(drop)
+}
+
+/// Puts a script ahead of a real program.
+pub fn stub(host: &Host, program: &str, script: &str) -> Result<()> {
+    let path = format!("/usr/local/sbin/{program}");
+    host.write(&path, format!("#!/bin/sh\n{script}\n"))?;
+    host.sh(&format!("chmod +x {path}")).map(drop)
 }
 
 /// Makes a host look like another machine at the same address.

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{Cli, Report, object, secret, version};
+use keyway_e2e::{Cli, Report, machine_template, secret, version};
 use keyway_lab::{Access, Lab, Run, parts, sha256, wait_for};
 use serde_json::{Value, json};
 
@@ -131,16 +131,9 @@ fn a_folder_serves_each_architecture_and_each_template() -> Result<()> {
 
     // There is no host, and no key to log in to one.
     let mut cli = Cli::new(&lab, &[])?;
-    let template = |name, spec| {
-        object(
-            "KKMachineTemplate",
-            name,
-            json!({"template": {"spec": spec}}),
-        )
-    };
     cli.others = vec![
-        template("plain", json!({})),
-        template("packages", json!({"repository": {"iso": "auto"}})),
+        machine_template("plain", &json!({})),
+        machine_template("packages", &json!({"repository": {"iso": "auto"}})),
     ];
     let identity = registry.client_identity().unwrap();
     let auth = json!({"caFile": registry.ca_certificate(), "certFile": identity.certificate, "keyFile": identity.key});

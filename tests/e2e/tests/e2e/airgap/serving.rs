@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use keyway_e2e::{Cli, object, secret};
+use keyway_e2e::{Cli, machine_template, secret};
 use keyway_lab::{Lab, S3, parts};
 use serde_json::json;
 
@@ -25,11 +25,7 @@ fn a_folder_is_enough_from_a_web_server_a_bucket_or_a_mirror_at_the_hosts_site()
     let mut cli = Cli::new(&lab, &hosts)?;
     for (name, version) in [("old", parts::CONTAINERD_1_7), ("new", parts::CONTAINERD)] {
         let spec = json!({"containerManager": {"type": "containerd", "version": version}});
-        cli.others.push(object(
-            "KKMachineTemplate",
-            name,
-            json!({"template": {"spec": spec}}),
-        ));
+        cli.others.push(machine_template(name, &spec));
     }
     // Network plugins name their images by the digest of an index.
     let by_digest = format!(

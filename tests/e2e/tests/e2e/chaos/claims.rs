@@ -53,13 +53,7 @@ impl Claims {
 
     fn versions(&self) -> Result<Vec<Value>> {
         let mut versions = Vec::new();
-        // The last line may be on its way.
-        for line in self
-            .0
-            .log()?
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'))
-        {
+        for line in self.0.whole_lines()?.lines() {
             let answer: Value = serde_json::from_str(line)?;
             let events = answer["result"]["events"].as_array().into_iter().flatten();
             for stored in events.filter_map(|event| event["kv"]["value"].as_str()) {

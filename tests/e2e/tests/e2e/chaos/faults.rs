@@ -161,18 +161,10 @@ impl<'a> Chaos<'a> {
 
     /// What an operator does for a machine that was reinstalled.
     fn accept_key(&self, host: &Host) -> Result<()> {
-        let pin = json!({"spec": {"hostKey": host.host_key()?}}).to_string();
+        let pin = json!({"spec": {"hostKey": host.host_key()?}});
         self.lab
             .management()?
-            .kubectl(&[
-                "patch",
-                "kkhost",
-                host.name(),
-                "--type=merge",
-                "--patch",
-                &pin,
-            ])
-            .map(drop)
+            .patch(&format!("kkhost/{}", host.name()), &pin)
     }
 }
 

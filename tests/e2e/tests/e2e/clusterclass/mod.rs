@@ -7,11 +7,11 @@ use keyway_e2e::{Cluster, Controller, Shape, instance};
 use keyway_lab::{Lab, condition, parts};
 use serde_json::{Value, json};
 
-use crate::remediate::machine_on;
+use crate::support::machines::machine_on;
 use crate::support::{Before, alone};
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_cluster_of_the_class_comes_up_rests_and_follows_its_topology() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

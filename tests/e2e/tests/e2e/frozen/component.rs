@@ -1,7 +1,7 @@
 //! `sysctl.wasm`: the example of that name, built against `keyway:plugin@0.1.0`.
 
 use anyhow::Result;
-use keyway_e2e::{Cli, object};
+use keyway_e2e::Cli;
 use serde_json::json;
 
 use super::{HOST, fixture};
@@ -18,9 +18,7 @@ fn the_component_changes_a_host_and_its_change_is_undone() -> Result<()> {
     let mut cli = Cli::new(&lab, &hosts)?;
     let step =
         json!({"plugin": "sysctl", "settings": {"values": {"net.ipv4.ip_default_ttl": "77"}}});
-    let template = json!({"template": {"spec": {"steps": [step]}}});
-    cli.others
-        .push(object("KKMachineTemplate", "tuned", template));
+    cli.set_template(&json!({"steps": [step]}));
 
     let component = fixture("sysctl.wasm").display().to_string();
     cli.run("apply", &["--plugin", &component])?;

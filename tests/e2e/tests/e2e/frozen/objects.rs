@@ -48,8 +48,7 @@ fn the_objects_are_kept_whole_count_as_settled_and_lead_to_a_reset() -> Result<(
     let _providers = providers::start(management, &lab, &[])?;
     until_reconciled(management, "Paused")?;
     for cluster in ["cluster/frozen", "cluster/k3s"] {
-        let resume = r#"--patch={"spec": {"paused": false}}"#;
-        management.kubectl(&["patch", cluster, "--type=merge", resume])?;
+        management.patch(cluster, &json!({"spec": {"paused": false}}))?;
     }
     let found = meaning(&until_reconciled(management, "NotPaused")?);
     assert!(found.keys().eq(expected.keys()), "{:?}", found.keys());

@@ -9,11 +9,13 @@ use keyway_e2e::{
 use keyway_lab::{Host, Lab, Workload};
 use serde_json::Value;
 
-use crate::remediate::{SHORT_RESET_TIMEOUT, is_on, machine_on, make_impatient, wait_for_phase};
+use crate::support::machines::{
+    SHORT_RESET_TIMEOUT, is_on, machine_on, make_impatient, wait_for_phase,
+};
 use crate::support::{Before, alone};
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn the_api_outlives_the_holder_of_its_address_whose_machine_is_replaced() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::TIMEOUT;
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn every_template_is_accepted_with_patient_health_checks_and_no_need_of_a_spare_host() -> Result<()>
 {
     let lab = Lab::new()?;

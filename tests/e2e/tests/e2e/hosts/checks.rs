@@ -5,8 +5,8 @@ use keyway_e2e::{Cli, instance};
 use keyway_lab::Lab;
 use serde_json::json;
 
-use super::{listen, stub};
-use crate::support::Before;
+use super::listen;
+use crate::support::{Before, stub};
 
 const SLOW_CLOCK: &str = r#"exec /bin/date -d '10 minutes ago' "$@""#;
 

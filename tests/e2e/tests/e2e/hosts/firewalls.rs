@@ -39,12 +39,7 @@ fn a_firewall_is_reported_or_ignored_or_opened_until_the_reset_and_never_switche
     assert_eq!(open()?, [false, false]);
     let (rules_before, before) = (rules()?, Before::take(&hosts)?);
     let mut cli = Cli::new(&lab, &hosts)?;
-    cli.others.push(json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2",
-        "kind": "Cluster",
-        "metadata": {"name": "lab"},
-        "spec": {"clusterNetwork": {"pods": {"cidrBlocks": ["10.244.0.0/16"]}}},
-    }));
+    cli.add_network(&json!({"pods": {"cidrBlocks": ["10.244.0.0/16"]}}));
 
     let report = cli.attempt("apply", &[])?;
     for host in &hosts {

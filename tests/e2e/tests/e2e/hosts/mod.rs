@@ -10,20 +10,13 @@ mod system;
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use keyway_e2e::{Cli, Report};
 use keyway_lab::{Host, Lab, Process, Run, wait_for};
 
 use crate::support::TIMEOUT;
 
 const PASSWORD: &str = r#"it's "$HOME" \n `pässwörd` %s! MARKER"#;
-
-/// Puts a script ahead of a real program.
-fn stub(host: &Host, program: &str, script: &str) -> Result<()> {
-    let path = format!("/usr/local/sbin/{program}");
-    host.write(&path, format!("#!/bin/sh\n{script}\n"))?;
-    host.sh(&format!("chmod +x {path}")).map(drop)
-}
 
 /// Replaces sshd's whole configuration, which leaves it without SFTP and `AcceptEnv`.
 fn configure_sshd(host: &Host, settings: &str) -> Result<()> {
@@ -68,11 +61,7 @@ impl Applying {
     }
 
     fn wait_until_it_says(&self, words: &str, times: usize) -> Result<()> {
-        wait_for(words, TIMEOUT, || {
-            let log = self.0.log()?;
-            ensure!(log.matches(words).count() >= times, "{log}");
-            Ok(())
-        })
+        self.0.wait_for_log(words, times, TIMEOUT)
     }
 
     fn finish(mut self) -> Result<Report> {

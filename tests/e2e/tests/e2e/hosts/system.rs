@@ -5,8 +5,8 @@ use keyway_e2e::Cli;
 use keyway_lab::{Host, Lab, wait_for};
 use serde_json::json;
 
-use super::{Applying, stub};
-use crate::support::{Before, TIMEOUT, light_lab};
+use super::Applying;
+use crate::support::{Before, TIMEOUT, light_lab, stub};
 
 const FSTAB: &str = "# swap was here\ntmpfs /mnt tmpfs noauto 0 0\n/swapfile\tnone\tswap\tsw\t0 0\ntmpfs /srv/swap tmpfs noauto 0 0";
 const SWAP_UNIT: &str = "[Swap]\nWhat=/other\n[Install]\nWantedBy=multi-user.target\n";

@@ -15,7 +15,7 @@ const ANNOTATION: &str = "kkcluster.infrastructure.cluster.x-k8s.io/in-place-upg
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_cluster_of_one_host_is_upgraded_through_a_failure_and_a_restart() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -82,7 +82,7 @@ fn a_cluster_of_one_host_is_upgraded_through_a_failure_and_a_restart() -> Result
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn workers_follow_and_a_users_pause_and_change_of_mind_are_respected() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

@@ -17,7 +17,7 @@ const CONTROL_PLANE: &str = "kubeadmcontrolplane/ha-control-plane";
 const WORKERS: &str = "machinedeployment/ha-workers";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn three_control_planes_and_a_worker_get_kubernetes_and_then_containerd_in_place() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

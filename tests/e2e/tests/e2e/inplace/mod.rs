@@ -26,15 +26,18 @@ impl Turns {
         watch
             .args(["get", "kkhosts", "--watch"])
             .arg(r#"--output=jsonpath=turn {.metadata.name} {.spec.claim.installed.change}{"\n"}"#);
-        lab.spawn("turns", watch).map(Self)
+        let watch = lab.spawn("turns", watch)?;
+        // It sees no change from before its first list.
+        watch.wait_for_log("turn ", 1, TIMEOUT)?;
+        Ok(Self(watch))
     }
 
     /// The hosts in the order of their turns. Fails if two had one at the same time.
     fn order(&self) -> Result<Vec<String>> {
         let (mut order, mut holder) = (Vec::new(), None);
-        let log = self.0.log()?;
+        let log = self.0.whole_lines()?;
         for line in log.lines().filter_map(|line| line.strip_prefix("turn ")) {
-            let (host, change) = line.split_once(' ').context("a line is cut off")?;
+            let (host, change) = line.split_once(' ').context("a line names no host")?;
             match (holder, change.is_empty()) {
                 (None, false) => {
                     order.push(host.to_owned());

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use keyway_e2e::{Controller, install_api};
 use keyway_lab::{Lab, Run, wait_for};
 use serde_json::{Value, json};
@@ -11,26 +11,21 @@ use super::{HOOKS, wait_until_discovered};
 use crate::support::TIMEOUT;
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_standby_answers_with_the_shared_authority_and_only_to_the_token() -> Result<()> {
     let lab = Lab::new()?;
     let management = lab.management()?;
     install_api(&lab)?;
     let elected = [&HOOKS[..], &["--leader-elect"]].concat();
     // The leader's port is not the one that Cluster API calls.
-    let mut leader = Controller::start(
+    let leader = Controller::start(
         &lab,
         &[&elected[..], &["--hook-port=9444"]].concat(),
         "info",
     )?;
-    let log = leader.process.log_path().to_owned();
-    leader.process.wait_until_ready(|| {
-        ensure!(
-            fs::read_to_string(&log)?.contains("the controller is running"),
-            "it does not lead"
-        );
-        Ok(())
-    })?;
+    leader
+        .process
+        .wait_for_log("the controller is running", 1, TIMEOUT)?;
     let _standby = Controller::start(&lab, &elected, "info")?;
     let first = wait_until_discovered(&lab)?;
     assert_eq!(

@@ -1,21 +1,18 @@
 //! A rotated registry password reaches running nodes.
 
-use std::fs;
-
 use anyhow::{Result, ensure};
 use keyway_e2e::{Controller, instance, kk_cluster, secret};
 use keyway_lab::{Access, Host, Lab, condition, in_parallel, wait_for};
 use serde_json::{Value, json};
 
 use super::{Turns, UP_TO_DATE};
+use crate::support::images::{ca, start_sandbox};
 use crate::support::{self, TIMEOUT, TOUCH};
 
 const PASSWORD: &str = "the-rotated-password";
-const SANDBOX: &str = r#"{"metadata": {"name": "probe", "namespace": "lab", "uid": "1"},
-    "linux": {"cgroup_parent": "system.slice", "security_context": {"namespace_options": {"network": 2}}}}"#;
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_rotated_password_reaches_one_node_at_a_time_and_stops_at_a_failure() -> Result<()> {
     let lab = Lab::new()?;
     let (hosts, management) = (lab.hosts(&["a", "b"])?, lab.management()?);
@@ -23,7 +20,7 @@ fn a_rotated_password_reaches_one_node_at_a_time_and_stops_at_a_failure() -> Res
         user: "puller",
         password: PASSWORD,
     })?;
-    let authority = fs::read_to_string(registry.ca_certificate().unwrap())?;
+    let authority = ca(&registry)?;
     let rotate = |password: &str| {
         let data = json!({"username": "puller", "password": password, "ca.crt": authority});
         management.apply(&secret("login", data).to_string())
@@ -47,8 +44,7 @@ fn a_rotated_password_reaches_one_node_at_a_time_and_stops_at_a_failure() -> Res
     wait_for_reasons(&lab, &["UpToDate", "UpToDate"])?;
     let turns = Turns::watch(&lab)?;
     let pods = in_parallel(&hosts, |host| {
-        host.write("/run/sandbox.json", SANDBOX)?;
-        host.sh("crictl --timeout 120s runp /run/sandbox.json")?;
+        start_sandbox(host)?;
         pod_state(host)
     })?;
     let logins = || in_parallel(&hosts, Host::logins);

@@ -1,28 +1,20 @@
 //! Replicas of the controller as plain processes: their probes, leases and logs.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use anyhow::{Context, Result, ensure};
-use keyway_e2e::{Controller, install_api, program};
-use keyway_lab::{Lab, Run, wait_for};
+use keyway_e2e::{Controller, install_api};
+use keyway_lab::{Lab, wait_for};
 use serde_json::Value;
 
 use crate::support::TIMEOUT;
 
 /// The status and the body of the answer from a port on the lab's loopback.
-fn get(port: u16, path: &str) -> Result<(u16, String)> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")?;
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer)?;
-    let (head, body) = answer.split_once("\r\n\r\n").context("no answer")?;
-    Ok((head[9..12].parse()?, body.trim().into()))
+fn get(lab: &Lab, port: u16, path: &str) -> Result<(u16, String)> {
+    lab.ask(&format!("http://127.0.0.1:{port}{path}"), None)
 }
 
-fn wait_until_says(port: u16, status: u16, body: &str) -> Result<()> {
+fn wait_until_says(lab: &Lab, port: u16, status: u16, body: &str) -> Result<()> {
     wait_for(&format!("port {port} to say {body}"), TIMEOUT, || {
-        let answer = get(port, "/readyz")?;
+        let answer = get(lab, port, "/readyz")?;
         ensure!(answer == (status, body.into()), "it says {answer:?}");
         Ok(())
     })
@@ -41,31 +33,38 @@ fn replica(lab: &Lab, port: u16, more: &[&str]) -> Result<Controller> {
 fn each_share_has_one_leader_and_a_replica_that_waits_is_healthy() -> Result<()> {
     let lab = Lab::new()?;
     install_api(&lab)?;
-    lab.enter()?;
 
     // It runs under another provider's account, whose rights suffice for the lease.
     let mut k3s = replica(&lab, 9000, &["--provider=k3s-bootstrap"])?;
-    wait_until_says(9000, 200, "working")?;
+    wait_until_says(&lab, 9000, 200, "working")?;
     assert!(!lab.dir().join("controller").exists(), "it made an engine");
 
     let mut leader = replica(&lab, 9010, &[])?;
-    wait_until_says(9010, 200, "working")?;
+    wait_until_says(&lab, 9010, 200, "working")?;
     let _standby = replica(&lab, 9020, &[])?;
     let _by_namespace = replica(&lab, 9030, &["--namespace=east"])?;
     let _by_filter = replica(&lab, 9040, &["--watch-filter=east"])?;
-    wait_until_says(9020, 200, "waiting for the lease")?;
-    wait_until_says(9030, 200, "working")?;
-    wait_until_says(9040, 200, "working")?;
-    assert_eq!(get(9020, "/healthz")?.0, 200);
-    assert!(get(9011, "/metrics")?.1.contains("\nkeyway_leader 1\n"));
-    assert!(get(9021, "/metrics")?.1.contains("\nkeyway_leader 0\n"));
+    wait_until_says(&lab, 9020, 200, "waiting for the lease")?;
+    wait_until_says(&lab, 9030, 200, "working")?;
+    wait_until_says(&lab, 9040, 200, "working")?;
+    assert_eq!(get(&lab, 9020, "/healthz")?.0, 200);
+    assert!(
+        get(&lab, 9011, "/metrics")?
+            .1
+            .contains("\nkeyway_leader 1\n")
+    );
+    assert!(
+        get(&lab, 9021, "/metrics")?
+            .1
+            .contains("\nkeyway_leader 0\n")
+    );
 
     assert_eq!(replica(&lab, 9010, &[])?.process.wait()?.code(), Some(1));
     assert!(k3s.process.terminate()?.success());
     assert!(leader.process.terminate()?.success());
-    wait_until_says(9020, 200, "working")?;
+    wait_until_says(&lab, 9020, 200, "working")?;
 
-    let log = leader.process.log()?;
+    let log = leader.process.whole_lines()?;
     let lines = log.lines().map(serde_json::from_str);
     let lines: Vec<Value> = lines.collect::<Result<_, _>>().context(log.clone())?;
     let names_the_flag = |line: &Value| {
@@ -80,28 +79,14 @@ fn each_share_has_one_leader_and_a_replica_that_waits_is_healthy() -> Result<()>
 fn a_controller_that_cannot_list_its_kinds_is_alive_and_not_ready() -> Result<()> {
     let lab = Lab::new()?;
     install_api(&lab)?;
-    lab.enter()?;
     let crd = "crd/kkhosts.infrastructure.cluster.x-k8s.io";
     lab.management()?.kubectl(&["delete", crd])?;
     let controller = replica(&lab, 9000, &[])?;
-    wait_for("a complaint", TIMEOUT, || {
-        ensure!(controller.process.log()?.contains("cannot watch"));
-        Ok(())
-    })?;
-    assert_eq!(get(9000, "/readyz")?, (503, "listing objects".into()));
-    assert_eq!(get(9000, "/healthz")?.0, 200);
+    controller
+        .process
+        .wait_for_log("cannot watch", 1, TIMEOUT)?;
+    assert_eq!(get(&lab, 9000, "/readyz")?, (503, "listing objects".into()));
+    assert_eq!(get(&lab, 9000, "/healthz")?.0, 200);
     install_api(&lab)?;
-    wait_until_says(9000, 200, "working")
-}
-
-#[test]
-fn bash_completes_a_flag() -> Result<()> {
-    let script = r#"eval "$("$0" completions bash)"
-        COMP_WORDS=(keyway controller --metr) COMP_CWORD=2
-        _keyway keyway --metr controller
-        echo "${COMPREPLY[@]}""#;
-    let mut bash = std::process::Command::new("bash");
-    let completed = bash.args(["-c", script]).arg(program("keyway")?).run()?;
-    assert_eq!(completed, "--metrics-addr");
-    Ok(())
+    wait_until_says(&lab, 9000, 200, "working")
 }

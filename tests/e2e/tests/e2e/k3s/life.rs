@@ -14,7 +14,7 @@ use crate::support::{Before, alone};
 const SERVERS: &str = "k3scontrolplane/k3s-control-plane";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn three_servers_and_two_agents_scale_roll_heal_and_leave_clean_hosts() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -117,7 +117,7 @@ fn three_servers_and_two_agents_scale_roll_heal_and_leave_clean_hosts() -> Resul
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn the_cluster_class_makes_a_server_and_an_agent() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

@@ -94,7 +94,9 @@ fn an_offline_cluster_runs_pods_is_upgraded_under_them_and_leaves_only_volumes()
     agent.sh("rmdir /srv/k3s")?;
     before.assert_all_restored()?;
     hosts.iter().try_for_each(assert_no_trace)?;
-    ensure!(pods().is_err(), "a pod still runs");
+    for host in &hosts {
+        host.sh("! pgrep -afx 'sleep 3600'")?;
+    }
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use crate::support::{Before, TIMEOUT, alone, kubeadm_init};
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_cluster_of_one_host_is_upgraded_though_a_try_is_killed_and_is_then_reset() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

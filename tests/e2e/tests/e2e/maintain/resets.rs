@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use keyway_e2e::Cli;
 use keyway_lab::{Host, Lab, parts};
 
-use super::{invocation, name_containerd};
+use super::invocation;
 use crate::support::{Before, TOUCH};
 
 /// A service, firewall rules and an etcd's data, all of them the user's.
@@ -87,9 +87,9 @@ fn a_reset_follows_a_failure_at_any_step_and_spares_what_is_the_users() -> Resul
     // The new programs are in place, and the service does not start.
     shared.resets_after(&cli, || {
         let mut cli = Cli::new(&lab, &hosts)?;
-        name_containerd(&mut cli, parts::CONTAINERD_1_7);
+        cli.set_containerd(parts::CONTAINERD_1_7);
         cli.run("apply", &["--bootstrap", &cli.file("data", TOUCH)?])?;
-        name_containerd(&mut cli, parts::CONTAINERD);
+        cli.set_containerd(parts::CONTAINERD);
         cli.cluster["spec"]["plugins"][0]["settings"]["config"]["root"] = "/dev/null/x".into();
         fails(&cli, "upgrade", &[], "runtime")
     })

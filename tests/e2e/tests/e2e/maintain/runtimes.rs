@@ -1,27 +1,19 @@
 //! A runtime changes under a container, which goes on running.
 
-use std::fs;
-
 use anyhow::Result;
 use keyway_e2e::Cli;
-use keyway_lab::{Access, Host, Lab, Registry, parts};
-use serde_json::{Value, json};
+use keyway_lab::{Access, Host, Lab, parts};
+use serde_json::json;
 
-use super::{invocation, name_containerd};
+use super::invocation;
 use crate::docker;
-use crate::registry::SANDBOX;
+use crate::support::images::{self, start_sandbox, with_password};
 use crate::support::{Before, TOUCH};
 
 const LOGIN: Access = Access::Login {
     user: "puller",
     password: "second-word",
 };
-
-fn with_password(registry: &Registry, password: &str) -> Result<Value> {
-    let ca = fs::read_to_string(registry.ca_certificate().unwrap())?;
-    let auth = json!({"username": "puller", "password": password, "ca": ca});
-    Ok(json!({"privateRegistry": registry.address(), "auth": auth}))
-}
 
 fn files_with(host: &Host, word: &str) -> Result<String> {
     host.sh(&format!(
@@ -30,7 +22,7 @@ fn files_with(host: &Host, word: &str) -> Result<String> {
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn containerd_gets_new_versions_and_settings_under_a_running_pod() -> Result<()> {
     let lab = Lab::new()?;
     lab.mirror()?.add_containerd(parts::CONTAINERD_1_7)?;
@@ -38,16 +30,15 @@ fn containerd_gets_new_versions_and_settings_under_a_running_pod() -> Result<()>
     let (host, before) = (&hosts[0], Before::take(&hosts)?);
     let (private, proxy) = (lab.secure_registry(LOGIN)?, lab.proxy()?);
     let mut cli = Cli::new(&lab, &hosts)?;
-    name_containerd(&mut cli, parts::CONTAINERD_1_7);
+    cli.set_containerd(parts::CONTAINERD_1_7);
     cli.attempt("upgrade", &["a"])?
         .failed("a", "", &["no ledger"])?;
     cli.run("apply", &["a", "--bootstrap", &cli.file("data", TOUCH)?])?;
-    host.write("/run/sandbox.json", SANDBOX)?;
-    host.sh("crictl --timeout 60s runp /run/sandbox.json; rm /run/sandbox.json")?;
+    start_sandbox(host)?;
     let pod = || host.sh("pgrep -x pause; crictl pods --quiet --state ready");
     let running = pod()?;
 
-    name_containerd(&mut cli, parts::CONTAINERD);
+    cli.set_containerd(parts::CONTAINERD);
     cli.run("upgrade", &["a"])?;
     assert!(host.sh("crictl version")?.contains(parts::CONTAINERD));
     host.sh("grep -x 'version = 3' /etc/containerd/config.toml")?;
@@ -55,7 +46,7 @@ fn containerd_gets_new_versions_and_settings_under_a_running_pod() -> Result<()>
     let started = invocation(host, "containerd")?;
     assert_eq!(cli.run("reconfigure", &["a"])?.changes("a"), [""; 0]);
 
-    name_containerd(&mut cli, parts::CONTAINERD_1_7);
+    cli.set_containerd(parts::CONTAINERD_1_7);
     let refused = cli.attempt("upgrade", &[])?;
     refused.failed("a", "check", &["may not read"])?;
     assert!(refused.stderr.contains("host b is left as it was"));
@@ -92,12 +83,12 @@ fn containerd_gets_new_versions_and_settings_under_a_running_pod() -> Result<()>
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn dockerd_gets_new_settings_under_a_running_container() -> Result<()> {
     let lab = Lab::new()?;
     let hosts = lab.hosts(&["a"])?;
     let (host, before) = (&hosts[0], Before::take(&hosts)?);
-    let (private, plain) = (lab.secure_registry(docker::LOGIN)?, lab.registry()?);
+    let (private, plain) = (lab.secure_registry(images::LOGIN)?, lab.registry()?);
     let mut cli = docker::with_docker(&lab, &hosts, &private, json!({"withoutCri": true}))?;
     cli.run("apply", &["--bootstrap", &cli.file("data", TOUCH)?])?;
     // As on a machine whose Docker somebody else has set up.

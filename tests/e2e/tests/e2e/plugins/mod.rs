@@ -185,13 +185,7 @@ fn admitted_steps_run_in_order_with_checked_settings_and_the_log_shows_it() -> R
     );
     apply_machine(lab, CLUSTER, "second", &steps, &data)?;
     let mut follower = lab.spawn("logs", stage.keyway(&["logs", "second", "-f"])?)?;
-    let follows = |line: &str| {
-        wait_for(line, TIMEOUT, || {
-            let log = follower.log()?;
-            ensure!(log.contains(line), "it has printed:\n{log}");
-            Ok(())
-        })
-    };
+    let follows = |line| follower.wait_for_log(line, 1, TIMEOUT);
     follows("bootstrap | ttl is 71")?;
     host.sh("touch /run/go")?;
     follows("bootstrap | released")?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use keyway_e2e::{capi_object, machine_spec, object, reference, version};
+use keyway_e2e::{capi_object, machine_spec, machine_template, reference, version};
 use keyway_lab::{Host, Lab, condition};
 use serde_json::{Value, json};
 
@@ -46,11 +46,7 @@ fn workers(name: &str, replicas: usize, spec: &Value) -> Vec<Value> {
     let machine = machine_spec("big", reference("KKMachineTemplate", name), "data");
     let deployment = json!({"clusterName": "big", "replicas": replicas, "selector": {}, "template": {"spec": machine}});
     vec![
-        object(
-            "KKMachineTemplate",
-            name,
-            json!({"template": {"spec": spec}}),
-        ),
+        machine_template(name, spec),
         capi_object("MachineDeployment", name, deployment),
     ]
 }
@@ -97,11 +93,7 @@ fn control_planes_get_their_hosts(space: &Space<'_>) -> Result<()> {
     let selector = json!({"matchExpressions": [{"key": "gpu", "operator": "DoesNotExist"}]});
     let mut small = space.cluster("small", &json!({"nodes": {"selector": selector}}))?;
     small[1]["spec"]["controlPlaneRef"] = json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": "small"});
-    small.push(object(
-        "KKMachineTemplate",
-        "small",
-        json!({"template": {"spec": {}}}),
-    ));
+    small.push(machine_template("small", &json!({})));
     small.push(json!({
         "apiVersion": "controlplane.cluster.x-k8s.io/v1beta2",
         "kind": "KubeadmControlPlane",

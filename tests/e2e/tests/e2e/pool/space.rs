@@ -58,8 +58,8 @@ impl<'a> Space<'a> {
     }
 
     pub fn patch(&self, object: &str, patch: &Value) -> Result<()> {
-        let mut command = self.command(&format!("patch {object} --type=merge --patch"));
-        command.arg(patch.to_string()).run().map(drop)
+        self.management
+            .patch(&format!("{object} --namespace={NAMESPACE}"), patch)
     }
 
     pub fn get(&self, what: &str) -> Result<Value> {

@@ -1,19 +1,18 @@
 //! The templates' MachineHealthCheck replaces workers, on a pool with no spare host.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use keyway_e2e::{Cluster, Controller, install_api, instance};
 use keyway_lab::{Host, Lab, condition};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::alone;
+use crate::support::machines::{SHORT_RESET_TIMEOUT, machine_on, make_impatient, wait_for_phase};
 
-/// The controller's arguments for giving up soon on a host that is off.
-pub const SHORT_RESET_TIMEOUT: [&str; 2] = ["--reset-timeout", "20s"];
 /// Only a reset removes it.
 const TRACE: &str = "/etc/kubernetes/pki/trace";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_worker_is_replaced_when_its_kubelet_dies_and_when_its_host_is_lost() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -68,34 +67,4 @@ fn a_worker_is_replaced_when_its_kubelet_dies_and_when_its_host_is_lost() -> Res
     })?;
     is_reset(lost)?;
     workload.check_service().map(drop)
-}
-
-/// Makes a health check wait half a minute, not ten, for a silent Node.
-pub fn make_impatient(cluster: &Cluster, check: &str) -> Result<()> {
-    let silent = json!({"type": "Ready", "status": "Unknown", "timeoutSeconds": 30});
-    cluster.patch(
-        &format!("machinehealthcheck/{check}"),
-        &json!({"checks": {"unhealthyNodeConditions": [silent]}}),
-    )
-}
-
-pub fn is_on(machine: &Value, host: &Host) -> bool {
-    machine["status"]["nodeRef"]["name"] == host.name()
-}
-
-/// The name of the Machine whose Node this host is.
-pub fn machine_on(cluster: &Cluster, host: &Host) -> Result<Value> {
-    let machines = cluster.list("machines")?;
-    let machine = machines.iter().find(|machine| is_on(machine, host));
-    Ok(machine.context("the host has no Machine")?["metadata"]["name"].clone())
-}
-
-pub fn wait_for_phase(cluster: &Cluster, host: &Host, wanted: &str) -> Result<()> {
-    let name = host.name();
-    cluster.wait_for(&format!("{name} to be {wanted}"), || {
-        let phase =
-            cluster.kubectl(&["get", "kkhost", name, "--output=jsonpath={.status.phase}"])?;
-        ensure!(phase == wanted, "it is {phase}");
-        Ok(())
-    })
 }

@@ -30,12 +30,7 @@ fn a_reset_removes_the_clusters_network_and_keeps_the_users_network_and_data() -
         "pods": {"cidrBlocks": ["10.244.0.0/16", "fd44::/56"]},
         "services": {"cidrBlocks": ["10.96.0.0/12"]},
     });
-    cli.others.push(json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2",
-        "kind": "Cluster",
-        "metadata": {"name": "lab"},
-        "spec": {"clusterNetwork": ranges},
-    }));
+    cli.add_network(&ranges);
     let bootstrap = cli.file("bootstrap", TOUCH)?;
 
     cli.set(&json!({"controlPlaneLoadBalancer": {"host": VIRTUAL_ADDRESS}}));

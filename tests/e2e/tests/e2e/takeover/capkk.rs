@@ -1,13 +1,9 @@
 //! A management cluster as CAPKK leaves it. The test plays CAPKK's part.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::thread;
-
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use keyway_e2e::{list, merge, object, secret};
-use keyway_lab::{Host, Lab, Run, wait_for};
+use keyway_lab::{Host, Lab, Run, any_fields_crd, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::TIMEOUT;
@@ -29,23 +25,12 @@ fn plural(kind: &str) -> String {
     format!("{}s", kind.to_lowercase())
 }
 
-/// A CRD that stores whatever it is given.
+/// A CRD that stores whatever it is given, and has a status of its own.
 fn crd(group: &str, version: &str, kind: &str) -> Value {
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{}.{group}", plural(kind))},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural(kind), "categories": ["cluster-api"]},
-            "versions": [{
-                "name": version, "served": true, "storage": true,
-                "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    })
+    let mut crd = any_fields_crd(group, version, kind);
+    crd["spec"]["names"]["categories"] = json!(["cluster-api"]);
+    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    crd
 }
 
 /// A Service that does not exist.
@@ -152,16 +137,8 @@ pub fn machine_defaults() -> Value {
 }
 
 fn patch(lab: &Lab, object: &str, patch: &Value) -> Result<()> {
-    let arguments = [
-        "patch",
-        object,
-        "--type=merge",
-        "--patch",
-        &patch.to_string(),
-    ];
-    let status = patch.get("status").map(|_| "--subresource=status");
-    let arguments: Vec<_> = arguments.into_iter().chain(status).collect();
-    lab.management()?.kubectl(&arguments).map(drop)
+    let part = patch.get("status").map_or("", |_| "--subresource=status");
+    lab.management()?.patch(&format!("{object} {part}"), patch)
 }
 
 /// Conditions of the old contract, which have no reason while they are true.
@@ -258,21 +235,8 @@ pub fn stored_passwords(lab: &Lab) -> Result<usize> {
         ["/", "0"].map(|end| BASE64_STANDARD.encode(format!("/registry/{GROUP}{end}")));
     let body = json!({"key": key, "range_end": range_end}).to_string();
     let url = lab.management()?.etcd_url();
-    let ask = || -> Result<String> {
-        lab.enter()?;
-        let mut etcd = TcpStream::connect(url.trim_start_matches("http://"))?;
-        let length = body.len();
-        write!(
-            etcd,
-            "POST /v3/kv/range HTTP/1.0\r\nContent-Length: {length}\r\n\r\n{body}"
-        )?;
-        let mut answer = String::new();
-        etcd.read_to_string(&mut answer)?;
-        Ok(answer)
-    };
-    let answer = thread::scope(|scope| scope.spawn(ask).join().unwrap())?;
-    let (_, answer) = answer.split_once("\r\n\r\n").context("etcd sent no body")?;
-    let answer: Value = serde_json::from_str(answer)?;
+    let (_, answer) = lab.ask(&format!("{url}/v3/kv/range"), Some(&body))?;
+    let answer: Value = serde_json::from_str(&answer)?;
     let mut count = 0;
     for entry in answer["kvs"].as_array().context("etcd has no objects")? {
         let value = BASE64_STANDARD.decode(entry["value"].as_str().unwrap_or_default())?;

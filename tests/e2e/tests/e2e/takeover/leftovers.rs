@@ -2,9 +2,9 @@
 
 use std::slice;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use keyway_e2e::{Controller, install_api, kk_cluster, object};
-use keyway_lab::{Host, Lab, condition, in_parallel, parts, wait_for};
+use keyway_lab::{Host, Lab, condition, in_parallel, parts};
 use serde_json::{Value, json};
 
 use super::capkk::{self, CLUSTER};
@@ -16,7 +16,7 @@ use crate::support::{
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn what_capkk_left_undone_is_finished_and_no_host_in_use_is_taken_or_reset() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -162,11 +162,8 @@ fn leave_behind(lab: &Lab, hosts: &[Host]) -> Result<()> {
 }
 
 fn wait_for_machine(lab: &Lab, name: &str, is_done: impl Fn(&Value) -> bool) -> Result<Value> {
-    wait_for(&format!("KKMachine {name}"), TIMEOUT, || {
-        let found = lab.management()?.get(&format!("kkmachine/{name}"))?;
-        ensure!(is_done(&found), "its status is {:#}", found["status"]);
-        Ok(found)
-    })
+    lab.management()?
+        .wait_for(&format!("kkmachine/{name}"), TIMEOUT, is_done)
 }
 
 fn wait_for_reason(lab: &Lab, name: &str, status: &str, reason: &str) -> Result<Value> {

@@ -14,7 +14,7 @@ use self::capkk::CLUSTER;
 use crate::support::{TIMEOUT, alone};
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn running_nodes_are_adopted_untouched_and_then_scaled_upgraded_and_deleted() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

@@ -7,11 +7,11 @@ use keyway_e2e::{
 use keyway_lab::{Host, Lab, parts};
 use serde_json::{Value, json};
 
-use crate::remediate::{is_on, wait_for_phase};
+use crate::support::machines::{is_on, wait_for_phase};
 use crate::support::{Before, alone};
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn one_spare_host_lets_each_new_machine_come_before_the_old_one_goes() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -33,7 +33,7 @@ fn one_spare_host_lets_each_new_machine_come_before_the_old_one_goes() -> Result
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn the_default_template_upgrades_with_no_spare_host() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use keyway_e2e::list;
-use keyway_lab::{Lab, Management, Process, Run, condition, parts, wait_for};
+use keyway_lab::{Lab, Management, Process, Run, any_fields_crd, condition, parts, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::TIMEOUT;
@@ -20,23 +20,18 @@ const REMOVE: &str = "etcd.k3s.cattle.io/remove";
 
 /// Installs the kinds `Mock…`, which take any fields.
 pub fn install_kinds(management: &Management) -> Result<()> {
-    let crds = ["Cluster", "ClusterTemplate", "Machine", "MachinePool", "MachineTemplate"].map(|kind| {
-        let plural = format!("mock{}s", kind.to_lowercase());
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {
-                "name": format!("{plural}.{GROUP}"),
-                "labels": {"cluster.x-k8s.io/v1beta2": "v1alpha7", "clusterctl.cluster.x-k8s.io": ""},
-            },
-            "spec": {
-                "group": GROUP,
-                "scope": "Namespaced",
-                "names": {"kind": format!("Mock{kind}"), "plural": plural},
-                "versions": [{"name": "v1alpha7", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-            },
-        })
+    let kinds = [
+        "Cluster",
+        "ClusterTemplate",
+        "Machine",
+        "MachinePool",
+        "MachineTemplate",
+    ];
+    let crds = kinds.map(|kind| {
+        let mut crd = any_fields_crd(GROUP, "v1alpha7", &format!("Mock{kind}"));
+        crd["metadata"]["labels"] =
+            json!({"cluster.x-k8s.io/v1beta2": "v1alpha7", "clusterctl.cluster.x-k8s.io": ""});
+        crd
     });
     management.apply(&list(&crds))
 }
@@ -47,18 +42,6 @@ pub fn object(kind: &str, name: &str, spec: Value) -> Value {
 
 pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-pub fn patch(management: &Management, object: &str, patch: &Value) -> Result<()> {
-    management
-        .kubectl(&[
-            "patch",
-            object,
-            "--type=merge",
-            "--patch",
-            &patch.to_string(),
-        ])
-        .map(drop)
 }
 
 pub struct Mock<'a> {
@@ -99,11 +82,8 @@ impl<'a> Mock<'a> {
             "spec": {"controlPlaneEndpoint": {"host": "127.0.0.1", "port": PORT}},
             "status": {"initialization": {"provisioned": true}, "failureDomains": domains},
         });
-        patch(
-            self.management,
-            &format!("mockcluster/{}", name(&found)),
-            &provisioned,
-        )
+        self.management
+            .patch(&format!("mockcluster/{}", name(&found)), &provisioned)
     }
 
     fn first(&self, kinds: &str) -> Result<Value> {
@@ -257,11 +237,8 @@ impl<'a> Mock<'a> {
             let infrastructure = machine["spec"]["infrastructureRef"]["name"]
                 .as_str()
                 .unwrap_or_default();
-            patch(
-                self.management,
-                &format!("mockmachine/{infrastructure}"),
-                &provisioned,
-            )?;
+            self.management
+                .patch(&format!("mockmachine/{infrastructure}"), &provisioned)?;
             self.started.push(node.into());
         }
         let nodes: Value =

@@ -11,7 +11,7 @@ use keyway_e2e::{Requests, checkout, install_api_on, program, secret};
 use keyway_lab::{Lab, Management, Process, Run, condition, wait_for};
 use serde_json::{Value, json};
 
-use self::mock::{Mock, name, patch};
+use self::mock::{Mock, name};
 use crate::support::{TIMEOUT, alone};
 
 const CONFIG: &str = "/etc/rancher/k3s/config.yaml";
@@ -75,7 +75,7 @@ fn first_server(mock: &Mock, other: &str) -> Result<Value> {
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_control_plane_in_capkks_shape_lives_its_whole_life() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -128,8 +128,7 @@ fn a_control_plane_in_capkks_shape_lives_its_whole_life() -> Result<()> {
         json!({"rollingUpdate": {"maxSurge": 0}}),
     );
     (mock.range, mock.removed) = ((3, 3), Vec::new());
-    patch(
-        management,
+    management.patch(
         PLANE,
         &json!({"spec": {"version": "v1.34.3+k3s2", "rolloutStrategy": strategy}}),
     )?;
@@ -179,31 +178,19 @@ fn only_one_has_initialised(mock: &Mock, first: &str) -> Result<()> {
 fn changes_that_need_no_rollout(mock: &mut Mock) -> Result<()> {
     eprintln!("a pause, and then metadata and timeouts");
     let (management, before) = (mock.management, names(&mock.servers()?));
-    patch(
-        management,
-        "cluster/old",
-        &json!({"spec": {"paused": true}}),
-    )?;
+    management.patch("cluster/old", &json!({"spec": {"paused": true}}))?;
     for object in [PLANE.into(), format!("k3sconfig/{}", before[0])] {
         management.wait_for(&object, TIMEOUT, |it| reason(it, "Paused") == "Paused")?;
     }
     let template =
         json!({"metadata": {"labels": {"tier": null, "team": "a"}}, "nodeDrainTimeout": "5s"});
-    patch(
-        management,
-        PLANE,
-        &json!({"spec": {"machineTemplate": template}}),
-    )?;
+    management.patch(PLANE, &json!({"spec": {"machineTemplate": template}}))?;
     management.wait_for(PLANE, TIMEOUT, |plane| {
         condition(plane, "Paused")["observedGeneration"] == plane["metadata"]["generation"]
     })?;
     assert_eq!(management.list("machines --selector=tier")?.len(), 3);
 
-    patch(
-        management,
-        "cluster/old",
-        &json!({"spec": {"paused": false}}),
-    )?;
+    management.patch("cluster/old", &json!({"spec": {"paused": false}}))?;
     mock.settle(3, "v1.33.4")?;
     assert_eq!(
         management
@@ -231,7 +218,7 @@ fn a_settled_turn_writes_nothing(management: &Management) -> Result<()> {
         for turns in 1..=2 {
             wakes += 1;
             let wake = json!({"metadata": {"annotations": {"wake": wakes.to_string()}}});
-            patch(management, PLANE, &wake)?;
+            management.patch(PLANE, &wake)?;
             wait_for("a turn", TIMEOUT, || {
                 ensure!(so_far()?.reads("mockmachinetemplates") >= turns);
                 Ok(())
@@ -250,7 +237,7 @@ fn the_kubeconfig_is_renewed(mock: &Mock) -> Result<()> {
     let expired = BASE64_STANDARD.encode(expired);
     kubeconfig["users"][0]["user"]["client-certificate-data"] = json!(expired);
     let data = json!({"stringData": {"value": kubeconfig.to_string()}});
-    patch(mock.management, "secret/old-kubeconfig", &data)?;
+    mock.management.patch("secret/old-kubeconfig", &data)?;
     // The test's own access then rests on the new one.
     wait_for("a new kubeconfig", TIMEOUT, || {
         let renewed = mock.secret("old-kubeconfig", "value")?;
@@ -322,7 +309,7 @@ fn a_move_starts_no_second_cluster(mut mock: Mock) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn a_cluster_class_upgrades_servers_that_share_an_external_datastore() -> Result<()> {
     let _alone = alone();
     let lab = Lab::new()?;
@@ -352,8 +339,7 @@ fn a_cluster_class_upgrades_servers_that_share_an_external_datastore() -> Result
     mock.start(&first_server(&mock, "")?)?;
     mock.settle(2, "v1.33.4+k3s1")?;
     mock.range = (2, 2);
-    patch(
-        management,
+    management.patch(
         "cluster/new",
         &json!({"spec": {"topology": {"version": "v1.34.3+k3s1"}}}),
     )?;

@@ -4,11 +4,10 @@ use anyhow::Result;
 use keyway_lab::Lab;
 use serde_json::json;
 
-use super::mock::patch;
 use super::{PLANE, install};
 
 #[test]
-#[ignore = "needs root: run by cargo xtask test"]
+#[ignore = "needs root: run by cargo xtask e2e"]
 fn the_api_server_refuses_what_would_break_a_control_plane() -> Result<()> {
     let lab = Lab::new()?;
     let management = lab.management()?;
@@ -73,7 +72,9 @@ fn the_api_server_refuses_what_would_break_a_control_plane() -> Result<()> {
             "both content and contentFrom",
         ),
     ] {
-        let refusal = patch(management, PLANE, &json!({"spec": spec})).expect_err(words);
+        let refusal = management
+            .patch(PLANE, &json!({"spec": spec}))
+            .expect_err(words);
         // Before this comes the command, which quotes the patch.
         let refusal = format!("{refusal:#}");
         let said = refusal
@@ -82,7 +83,7 @@ fn the_api_server_refuses_what_would_break_a_control_plane() -> Result<()> {
         assert!(said.contains(words), "{spec}: {refusal}");
     }
     let allowed = json!({"version": "v1.34.3+k3s1", "k3sConfigSpec": {"extraConfig": {"etcd-snapshot-retention": 9}}});
-    patch(management, PLANE, &json!({"spec": allowed}))?;
+    management.patch(PLANE, &json!({"spec": allowed}))?;
     let kept = management.get(PLANE)?["spec"]["k3sConfigSpec"]["extraConfig"].take();
     assert_eq!(kept, allowed["k3sConfigSpec"]["extraConfig"]);
     Ok(())
