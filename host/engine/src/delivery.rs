@@ -178,8 +178,8 @@ impl Link {
         let hashed = self
             .shell
             .run(script::sh(
-                r#"touch -c "$1" && exec sha256sum <"$1""#,
-                [path],
+                r#"touch -c "$1" && sha256 "$1" "$2""#,
+                [path, &blob.size.to_string()],
             ))
             .await?;
         Ok(hashed.stdout.starts_with(blob.sha256.as_bytes()))

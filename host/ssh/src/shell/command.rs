@@ -60,7 +60,8 @@ impl Command {
     /// does. It is sent once for each connection, and its arguments are in no process's.
     ///
     /// Nothing guards the machine against it, so it must bound its own output and leave no
-    /// daemon. The function `input` prints its input. To stop it, its processes get SIGKILL.
+    /// daemon. To stop it, its processes get SIGKILL. The function `input` prints its input, and
+    /// `sha256 FILE SIZE` a line that begins with the file's hash.
     pub fn script(
         code: &'static str,
         arguments: impl IntoIterator<Item = impl Into<String>>,

@@ -1,6 +1,6 @@
 #!/bin/sh
-# usage: PART TARGET SHA256. Exits with 3 if the hash differs.
-sum=$(sha256sum <"$1") || exit 1
+# usage: PART TARGET SHA256 SIZE. Exits with 3 if the hash differs.
+sum=$(sha256 "$1" "$4") || exit 1
 if [ "${sum%% *}" != "$3" ]; then
     rm -f -- "$1"
     exit 3

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 const MIN_CHUNK: usize = 128 << 10;
 /// A chunk costs the machine a process, and holds up the commands behind it.
-const MAX_CHUNK: usize = 4 << 20;
+const MAX_CHUNK: usize = 8 << 20;
 /// It waits in memory, and its packed form too.
 const MAX_GZIP_CHUNK: usize = 1 << 20;
-const CHUNK_TIME: f64 = 0.1;
+const CHUNK_TIME: f64 = 0.25;
 /// About this many of the latest bytes make up a speed. It exceeds SSH's window of 2 MiB,
 /// which accepts bytes at once whatever the link.
 const MEMORY: f64 = (8 << 20) as f64;
-/// Above this, unpacking on the machine would be the bottleneck. In bytes a second.
+/// Above this, unpacking on the machine or packing on one thread would be the bottleneck. In bytes
+/// a second.
 const FAST_LINK: f64 = 20e6;
 
 /// A speed that favours the latest measurements.
@@ -61,8 +62,10 @@ impl Link {
         (2 * self.chunk_size()).min(MAX_GZIP_CHUNK)
     }
 
-    pub fn is_slower_than(&self, compression: &Speed) -> bool {
-        self.speed.per_second() < FAST_LINK.min(compression.per_second() / 2.0)
+    /// Many links that are slow only because they share our processors gain nothing from more
+    /// work on those, so the `share` of a thread that this one can expect counts too.
+    pub fn is_worth_gzip(&self, share: f64, compression: &Speed) -> bool {
+        self.speed.per_second() < (FAST_LINK * share).min(compression.per_second() / 2.0)
     }
 }
 
@@ -82,7 +85,7 @@ mod tests {
     #[test]
     fn chunks_are_small_until_a_link_has_proved_fast() {
         assert_eq!(Link::default().chunk_size(), MIN_CHUNK);
-        assert_eq!(link(1e6).chunk_size(), MIN_CHUNK);
+        assert_eq!(link(1e5).chunk_size(), MIN_CHUNK);
         assert_eq!(link(1e9).chunk_size(), MAX_CHUNK);
     }
 
@@ -90,9 +93,17 @@ mod tests {
     fn only_a_link_that_is_slower_than_compressing_is_worth_it() {
         let mut starved = Speed::default();
         starved.record(1_000_000, Duration::from_secs(1));
-        assert!(link(5e6).is_slower_than(&Speed::default()));
-        assert!(!link(5e6).is_slower_than(&starved));
-        assert!(!link(1e8).is_slower_than(&Speed::default()));
-        assert!(!Link::default().is_slower_than(&Speed::default()));
+        let unknown = Speed::default();
+        assert!(link(5e6).is_worth_gzip(1.0, &unknown));
+        assert!(!link(5e6).is_worth_gzip(1.0, &starved));
+        assert!(!link(1e8).is_worth_gzip(1.0, &unknown));
+        assert!(!Link::default().is_worth_gzip(1.0, &unknown));
+    }
+
+    #[test]
+    fn many_links_are_worth_it_only_if_they_are_slow_together() {
+        let share = 2.0 / 11.0;
+        assert!(!link(14e6).is_worth_gzip(share, &Speed::default()));
+        assert!(link(1e6).is_worth_gzip(share, &Speed::default()));
     }
 }

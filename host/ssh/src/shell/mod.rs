@@ -3,6 +3,7 @@
 mod chain;
 mod command;
 mod link;
+mod packing;
 mod reply;
 pub(crate) mod request;
 mod session;

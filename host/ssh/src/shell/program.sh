@@ -127,6 +127,12 @@ input() {
     fi
 }
 
+# sha256 FILE SIZE: prints the hash, a space and more. OpenSSL is slow to start, but it uses the
+# processor's hashing instructions, which an older sha256sum does not.
+sha256() {
+    { [ "$2" -gt 4000000 ] && openssl dgst -sha256 -r <"$1" 2>/dev/null; } || sha256sum <"$1"
+}
+
 # job ID MAX_OUTPUT program|if_found|script ...: one command of a chain.
 job() {
     id=$1 max=$2 killed=0 cut=0 status=

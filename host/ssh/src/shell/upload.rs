@@ -2,44 +2,30 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
-    os::unix::fs::FileExt,
+    io,
     path::Path,
-    sync::{Arc, LazyLock, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
-use flate2::{Compression, write::GzEncoder};
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::oneshot,
-};
+use tokio::sync::oneshot;
 
 use super::{
     Command, Output, Shell, absolute,
     link::{Link, Speed},
+    packing::Packer,
     request::{self, Id},
     session::Ticket,
     writer::{Extent, Outgoing, Payload},
 };
 use crate::{Error, error::printable};
 
-/// The lowest level with codes fitted to the data. It still outruns any link that is worth it.
-const GZIP_LEVEL: Compression = Compression::new(2);
 /// How much is sent as it is after a chunk that would not shrink.
 const GZIP_PAUSE: u64 = 4 << 20;
 /// The status by which `finish-upload.sh` reports a wrong hash.
 const WRONG_HASH: i32 = 3;
 /// In bytes a second: the slowest machine that we wait for.
 const SLOWEST_HASH: u64 = 1 << 20;
-
-/// A few threads compress for all hosts. On the main runtime's many threads, the allocator would
-/// keep a compressor's worth of memory for each.
-static COMPRESSORS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_current_thread()
-        .max_blocking_threads(4)
-        .build()
-});
 
 /// What an upload does about a part that an earlier one may have left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,7 +117,7 @@ impl Upload<'_> {
     /// Sends the rest of the file, and returns the result of checking it.
     async fn send_from(&self, offset: u64) -> Result<Output, Error> {
         let session = &self.shell.0.session;
-        let arguments = [&self.part, self.path, &self.sha256];
+        let arguments = [&self.part, self.path, &self.sha256, &self.size.to_string()];
         let mut finish = Command::script(include_str!("finish-upload.sh"), arguments);
         finish.timeout += Duration::from_secs(self.size / SLOWEST_HASH);
         // The chunks share its id, so a failure to write one of them becomes its result.
@@ -160,12 +146,13 @@ impl Upload<'_> {
         mut offset: u64,
     ) -> Result<(), Error> {
         let has_gzip = &self.shell.0.session.has_gzip;
+        let packer = Packer::enter();
         let mut compression = Speed::default();
         let mut plain_until = 0;
         while offset < self.size && !ticket.is_unwritten() {
             let gzip = has_gzip.load(Ordering::Relaxed)
                 && offset >= plain_until
-                && link.is_slower_than(&compression);
+                && link.is_worth_gzip(packer.share(), &compression);
             let most = match gzip {
                 true => link.gzip_chunk_size(),
                 false => link.chunk_size(),
@@ -179,7 +166,8 @@ impl Upload<'_> {
             let mut packed = None;
             if gzip {
                 let start = Instant::now();
-                let bytes = pack(extent.clone())
+                let bytes = packer
+                    .pack(extent.clone())
                     .await
                     .map_err(|error| self.unreadable(&error))?;
                 compression.record(length, start.elapsed());
@@ -238,17 +226,4 @@ impl Drop for SendOnDrop<'_> {
     fn drop(&mut self) {
         self.0.0.session.send(&self.1);
     }
-}
-
-async fn pack(extent: Extent) -> io::Result<Vec<u8>> {
-    let compressors = COMPRESSORS.as_ref().map_err(io::Error::other)?;
-    compressors
-        .spawn_blocking(move || {
-            let mut encoder = GzEncoder::new(Vec::new(), GZIP_LEVEL);
-            let mut plain = vec![0; extent.length];
-            extent.file.read_exact_at(&mut plain, extent.offset)?;
-            encoder.write_all(&plain)?;
-            encoder.finish()
-        })
-        .await?
 }

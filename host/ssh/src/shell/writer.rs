@@ -25,7 +25,7 @@ const PACKET: usize = 16 << 10;
 /// Half as many packets take less time at both ends. Only a fast link gets chunks this large,
 /// and so only a few connections can.
 const LARGE_PACKET: usize = 32 << 10;
-const LARGE_CHUNK: usize = 2 << 20;
+const LARGE_CHUNK: usize = 4 << 20;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),

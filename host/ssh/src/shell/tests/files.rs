@@ -53,6 +53,32 @@ async fn uploads_of_any_size_and_name_arrive_whole_and_private() {
 }
 
 #[tokio::test]
+async fn a_large_file_has_one_hash_whether_openssl_works_fails_or_is_missing() {
+    on_each_shell(async |machine, shell| {
+        let size = 2 * SIZE;
+        let (_, sha256) = source(machine, size);
+        let sha256sum = ("sha256sum", "sha256sum");
+        let machines = [
+            &[("openssl", "openssl")][..],
+            &[("openssl", "false"), sha256sum],
+            &[sha256sum],
+        ];
+        for (number, programs) in machines.into_iter().enumerate() {
+            let path = machine.path(&format!("bin{number}"));
+            fs::create_dir(&path).unwrap();
+            for (name, program) in programs {
+                let real = format!("/usr/bin/{program}");
+                std::os::unix::fs::symlink(real, format!("{path}/{name}")).unwrap();
+            }
+            let arguments = [path, machine.path("source"), size.to_string()];
+            let hash = Command::script(r#"PATH=$1; sha256 "$2" "$3""#, arguments);
+            assert!(stdout(shell.run(hash).await).starts_with(&format!("{sha256} ")));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn an_upload_resumes_from_a_true_part_and_replaces_a_false_one() {
     on_each_shell(async |machine, shell| {
         let (bytes, sha256) = source(machine, SIZE);

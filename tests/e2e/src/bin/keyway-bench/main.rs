@@ -17,7 +17,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::compare::{Comparison, Side};
 use crate::payload::Files;
-use crate::stage::Link;
+use crate::stage::{Link, Stage};
 
 /// Times Keyway and the floor.
 #[derive(Parser)]
@@ -53,7 +53,9 @@ enum Benchmark {
     ClusterNarrow,
     /// One bare host up to a running runtime, with the files cached.
     Prepare,
-    /// The same, 20 ms from the host.
+    /// The same on a host without OpenSSL.
+    PrepareMinimal,
+    /// `prepare`, 20 ms from the host.
     PrepareFar,
     /// The same for a host that was reset, at 100 Mbit/s.
     PrepareAgain,
@@ -87,10 +89,13 @@ impl Benchmark {
             Self::ClusterLarge => cluster(11, Link::Direct),
             Self::ClusterNarrow => cluster(3, Link::Narrow),
             Self::Prepare => comparison.run(&name, Files::Real, |runner| {
-                prepare::bare(runner, Link::Direct)
+                prepare::bare(runner, &Stage::new(1, Link::Direct)?)
+            }),
+            Self::PrepareMinimal => comparison.run(&name, Files::Real, |runner| {
+                prepare::bare(runner, &Stage::minimal()?)
             }),
             Self::PrepareFar => comparison.run(&name, Files::Real, |runner| {
-                prepare::bare(runner, Link::Far)
+                prepare::bare(runner, &Stage::new(1, Link::Far)?)
             }),
             Self::PrepareAgain => comparison.run(&name, Files::Real, |runner| {
                 prepare::used(runner, Link::Narrow)

@@ -12,14 +12,13 @@ use crate::session::Session;
 use crate::stage::{Link, Stage};
 
 /// Another host fills Keyway's cache first.
-pub fn bare(runner: Runner<'_>, link: Link) -> Result<Sample> {
-    let stage = Stage::new(1, link)?;
+pub fn bare(runner: Runner<'_>, stage: &Stage) -> Result<Sample> {
     if matches!(runner, Runner::Keyway) {
         let other = [stage.lab.host("other")?];
         Cli::new(&stage.lab, &other)?.run("apply", &[])?;
         other[0].power_off()?;
     }
-    prepare(runner, &stage)
+    prepare(runner, stage)
 }
 
 /// Keyway has installed and reset the host before.

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 /// More than this at once would only wait for the processor, and time out.
 const BOOTS_AT_ONCE: usize = 10;
+/// What Keyway uses of a usual server, beyond the lab's minimal one. It comes with `ca-certificates`.
+const USUAL: &[&str] = &["openssl"];
 
 #[derive(Clone, Copy)]
 pub enum Link {
@@ -30,19 +32,29 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(count: usize, link: Link) -> Result<Self> {
-        Self::build(count, link, |_| Ok(()))
+        Self::build(count, link, USUAL, |_| Ok(()))
+    }
+
+    /// One host with nothing but what Keyway requires.
+    pub fn minimal() -> Result<Self> {
+        Self::build(1, Link::Direct, &[], |_| Ok(()))
     }
 
     /// With a management cluster that has Keyway's API.
     pub fn managed(count: usize, link: Link) -> Result<Self> {
-        Self::build(count, link, install_api)
+        Self::build(count, link, USUAL, install_api)
     }
 
-    fn build(count: usize, link: Link, meanwhile: fn(&Lab) -> Result<()>) -> Result<Self> {
+    fn build(
+        count: usize,
+        link: Link,
+        packages: &[&str],
+        meanwhile: fn(&Lab) -> Result<()>,
+    ) -> Result<Self> {
         let lab = Lab::new()?;
         let hosts = thread::scope(|scope| {
             let rest = scope.spawn(|| meanwhile(&lab));
-            let hosts = boot(&lab, count);
+            let hosts = boot(&lab, count, packages);
             rest.join().ok().context("the lab did not start")??;
             hosts
         })?;
@@ -81,11 +93,12 @@ impl Stage {
     }
 }
 
-fn boot(lab: &Lab, count: usize) -> Result<Vec<Host>> {
+fn boot(lab: &Lab, count: usize, packages: &[&str]) -> Result<Vec<Host>> {
     let names: Vec<_> = (0..count).map(|number| format!("host-{number}")).collect();
     let mut hosts = Vec::new();
     for names in names.chunks(BOOTS_AT_ONCE) {
-        hosts.extend(lab.hosts(&Vec::from_iter(names.iter().map(String::as_str)))?);
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        hosts.extend(lab.hosts_with(&names, packages)?);
     }
     Ok(hosts)
 }
