@@ -1,5 +1,7 @@
 //! Each action as calls to the functions in `shell/`.
 
+use std::collections::HashSet;
+
 use crate::Machine;
 use crate::action::{Action, Existing, Group, Guard, Mount, Ntp, Unit, User, Write, is_for_unit};
 use crate::program::title;
@@ -137,8 +139,16 @@ fn add_user(user: &User) -> Vec<String> {
         ));
     }
     commands.extend(user.lock.then(|| call("lock_password", [name])));
-    commands.extend(user.keys.iter().map(|key| call("add_key", [name, key])));
+    commands.extend((!user.keys.is_empty()).then(|| add_keys(user)));
     commands
+}
+
+fn add_keys(user: &User) -> String {
+    let mut seen = HashSet::new();
+    let keys = user.keys.iter();
+    let keys = keys.filter(|key| !key.is_empty() && seen.insert(*key));
+    let lines: String = keys.flat_map(|key| [key.as_str(), "\n"]).collect();
+    call("add_keys", [&user.name, &lines])
 }
 
 fn trust(certificates: &[String]) -> Vec<String> {

@@ -56,19 +56,21 @@ set_first_password() { ! has_line "$new_users" "$1" || set_password "$@"; }
 
 lock_password() { keep_password "$1" && usermod --lock "$1"; }
 
-# add_key USER KEY
-add_key() {
+# add_keys USER KEYS: one on each line.
+add_keys() {
 	folder=$(field 6 "$(getent passwd "$1")")/.ssh
 	keys=$folder/authorized_keys
 	if ! exists "$folder"; then
 		make_folders "${folder%/*}" && remember drop_folder "$folder" && mkdir -m 700 "$folder" &&
 			chown -h "$1:" "$folder" && label "$folder" || return
 	fi
-	has_line "$(as_user "$1" cat "$keys" 2>/dev/null)" "$2" && return
+	{ [ ! -f "$keys" ] || as_user "$1" cat "$keys" 2>/dev/null; } >"$scratch.present"
+	printf %s "$2" >"$scratch.wanted" && new=$(lines_not_in "$scratch.present" "$scratch.wanted") || return
+	[ -n "$new" ] || return 0
 	exists "$keys" || remember drop_if_empty "$keys" || return
-	line=$(print_next_line "$keys" "$2")
-	remember drop_line "$1" "$keys" "$2" &&
-		printf '%s\n' "$line" | (umask 077 && as_user "$1" tee -a "$keys" >/dev/null) &&
+	lines=$(print_next_line "$keys" "$new")
+	remember_lines "$1" "$keys" "$new" &&
+		printf '%s\n' "$lines" | (umask 077 && as_user "$1" tee -a "$keys" >/dev/null) &&
 		label "$keys"
 }
 

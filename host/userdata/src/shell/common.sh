@@ -29,6 +29,22 @@ has_line() {
 	return 1
 }
 
+# lines_not_in LIST FILE: prints the lines of FILE that LIST lacks, in their order. Sorting brings
+# each next to its equal in LIST, which has no number, so that none is searched for.
+lines_not_in() (
+	export LC_ALL=C
+	tab=$(printf '\t') listed=
+	paste /dev/null "$1" >"$scratch.listed" && cat -n "$2" >"$scratch.numbered" &&
+		sort -s -t "$tab" -k 2 -o "$scratch.sorted" "$scratch.listed" "$scratch.numbered" || exit
+	while IFS= read -r row; do
+		case $row in
+		"$tab"*) listed=$row ;;
+		*) [ "$tab${row#*"$tab"}" = "$listed" ] || printf '%s\n' "$row" || exit ;;
+		esac
+	done <"$scratch.sorted" >"$scratch.numbered"
+	sort -n -o "$scratch.sorted" "$scratch.numbered" && cut -f 2- "$scratch.sorted"
+)
+
 # Files in a home are touched with their user's rights, so that a link there gains nothing.
 as_user() (
 	user=$1

@@ -114,11 +114,13 @@ put_link() {
 # copy_aside PATH COPY: the inverse of restore.
 copy_aside() { rm -f "$2" && { ! exists "$1" || cp -a "$1" "$2"; }; }
 
+make_private_folder() (umask 077 && exec mkdir -p "$1")
+
 # Has undo.sh put a file back as it is now.
 keep() {
 	find_slot "$1" || return
 	[ -d "$slot" ] ||
-		{ (umask 077 && exec mkdir -p "$slot") && copy_aside "$1" "$slot/before" && remember put_back "$1"; }
+		{ make_private_folder "$slot" && copy_aside "$1" "$slot/before" && remember put_back "$1"; }
 }
 
 # Records what was written to a kept file, so that a later edit can be told from it.
@@ -126,6 +128,12 @@ seal() { find_slot "$1" && fingerprint "$1" >"$slot/written"; }
 
 # put_kept_file, with the arguments of put_file.
 put_kept_file() { keep "$1" && put_file "$@" && seal "$1"; }
+
+# remember_lines USER FILE LINES: has undo.sh take them out of the file, and leave its other lines.
+remember_lines() {
+	make_private_folder "$kept" && list=$(mktemp "$kept/lines.XXXXXX") &&
+		printf '%s\n' "$3" >"$list" && sync "$list" "$kept" && remember drop_lines "$1" "$2" "$list"
+}
 
 # print_next_line FILE LINE: to append to the file, whose own last line may be unfinished.
 print_next_line() {

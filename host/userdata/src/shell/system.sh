@@ -13,7 +13,7 @@ add_mount() {
 		break
 	done
 	if ! findmnt --fstab --source "$device" --mountpoint "$2" >/dev/null 2>&1; then
-		note reload_later && remember drop_line root /etc/fstab "$3$4" || return
+		note reload_later && remember_lines root /etc/fstab "$3$4" || return
 		put_file /etc/fstab append '' '' '' print_next_line /etc/fstab "$3$4" &&
 			systemctl daemon-reload || return
 	fi

@@ -47,13 +47,11 @@ leave_group() {
 
 restore_password() { ! is_user "$1" || printf '%s:%s\n' "$1" "$2" | chpasswd --encrypted; }
 
-# drop_line USER FILE LINE
-drop_line() {
+# drop_lines USER FILE LIST
+drop_lines() {
 	is_user "$1" && [ -f "$2" ] || return 0
-	as_user "$1" cat "$2" >"$scratch.lines" || return
-	while IFS= read -r line || [ -n "$line" ]; do
-		[ "$line" = "$3" ] || printf '%s\n' "$line"
-	done <"$scratch.lines" | as_user "$1" tee "$2" >/dev/null
+	as_user "$1" cat "$2" >"$scratch.lines" && lines_not_in "$3" "$scratch.lines" >"$scratch.left" &&
+		as_user "$1" tee "$2" <"$scratch.left" >/dev/null
 }
 
 unmount() { ! mountpoint -q "$1" || umount "$1"; }

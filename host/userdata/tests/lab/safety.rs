@@ -1,5 +1,6 @@
 use anyhow::Result;
 use keyway_lab::Lab;
+use serde_json::json;
 
 use crate::{Run, SENTINEL, STATE, common, run_as_unit};
 
@@ -132,4 +133,41 @@ fn undo_is_safe_after_a_run_that_never_began_or_stopped_half_way() -> Result<()>
     );
     host.sh("id ann")?;
     run.reset(&[])
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
+fn a_thousand_keys_start_as_many_programs_as_one_and_only_the_added_ones_are_taken_out()
+-> Result<()> {
+    const FILE: &str = "/home/ann/.ssh/authorized_keys";
+    let lab = Lab::new()?;
+    let host = lab.host_with("node", &["strace"])?;
+    host.sh("useradd -m ann; runuser -u ann -- sh -c 'mkdir ~/.ssh; : >~/.ssh/authorized_keys'")?;
+    let document = |keys: &[String]| {
+        let ann = json!({ "name": "ann", "lock_passwd": false, "ssh_authorized_keys": keys });
+        format!("#cloud-config\n{}", json!({ "users": [ann] }))
+    };
+    let present = "key 7\n\n\t# twice\n\t# twice\n\nkey 8 and more";
+    let mut added: Vec<_> = (8..1008).rev().map(|n| format!("key {n}")).collect();
+    added.push(" it's\t100% \\n $(é) *".into());
+    let keys = [&added[..], &["key 7".into(), "key 9".into()]].concat();
+
+    let mut programs = Vec::new();
+    for keys in [&keys[..1], &keys] {
+        let program = common::compile(document(keys))?;
+        host.write(&format!("{STATE}/script"), &program.script)?;
+        host.write(&format!("{STATE}/undo"), &program.undo)?;
+        programs.push(host.sh(&format!(
+            "printf %s '{present}' >{FILE}; cd {STATE}
+             KEYWAY_STATE={STATE} strace -fz -e execve -o trace sh -c 'sh script && cp {FILE} during && sh undo'
+             grep -c execve trace"
+        ))?);
+    }
+    assert_eq!(programs[0], programs[1]);
+    assert_eq!(
+        host.sh(&format!("cat {STATE}/during"))?,
+        format!("{present}\n{}", added.join("\n"))
+    );
+    assert_eq!(host.sh(&format!("cat {FILE}"))?, present);
+    Ok(())
 }
