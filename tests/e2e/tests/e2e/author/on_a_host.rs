@@ -44,8 +44,9 @@ fn a_plugin_is_judged_by_what_it_does_to_a_spare_host() -> Result<()> {
             "--kubernetes-version",
             &version(),
         ]);
+        // The lab's parts are large, and another test may be building one.
         command
-            .arg("--state-dir")
+            .args(["--ignore", "/media/lab-parts", "--state-dir"])
             .arg(lab.dir().join("state"))
             .args(arguments);
         Ok(command)
