@@ -187,13 +187,10 @@ impl Cached for KKHost {
                     Group::HeldBy(&claim.machine),
                     Group::OfCluster(&claim.cluster),
                 ]);
-                groups.extend(
-                    claim
-                        .installed
-                        .change
-                        .as_ref()
-                        .map(|_| Group::Changing(&claim.cluster)),
-                );
+                if let Some(change) = &claim.installed.change {
+                    groups.push(Group::Changing(&claim.cluster));
+                    groups.extend(change.failed.then_some(Group::Stalled(&claim.cluster)));
+                }
                 groups.extend(logins.into_iter().map(Group::HeldWith));
                 let id = self
                     .status

@@ -153,7 +153,13 @@ impl<K: Cached> Cache<K> {
     /// A group's members. Follows who is in it, not what they hold.
     pub fn group(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
         self.follow_members(reader, group);
-        self.peek_group(group)
+        self.read_group(reader, group)
+    }
+
+    fn read_group(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
+        let members = self.peek_group(group);
+        reader.count_objects(members.len());
+        members
     }
 
     /// Follows who is in a group.
@@ -170,7 +176,13 @@ impl<K: Cached> Cache<K> {
     /// A group's members. Follows those who join it or change in it, not those who leave.
     pub fn arrivals(&self, reader: &Reader<'_>, group: &Key) -> Vec<Arc<K>> {
         reader.follow(Topic::Arrival(K::NAME, group.clone()));
-        self.peek_group(group)
+        self.read_group(reader, group)
+    }
+
+    /// Follows both who is in a group and what they hold.
+    pub fn follow_wholly(&self, reader: &Reader<'_>, group: &Key) {
+        self.follow_members(reader, group);
+        reader.follow(Topic::Arrival(K::NAME, group.clone()));
     }
 
     /// A number that changes with each of a group's arrivals, which it follows.

@@ -52,6 +52,8 @@ pub(crate) enum Group<'a> {
     Free,
     /// Hosts that are owed a reset.
     Dirty,
+    /// KKMachines that are still CAPKK's.
+    Inherited,
     /// Hosts and KKClusters that name this Secret in a login.
     LogsInWith(&'a str),
     /// Hosts in use whose reset will need this Secret.
@@ -74,6 +76,8 @@ pub(crate) enum Group<'a> {
     OfCluster(&'a str),
     /// Hosts of this Cluster that are being changed in place.
     Changing(&'a str),
+    /// Those of them whose change has failed.
+    Stalled(&'a str),
     /// Hosts with this machine ID.
     MachineId(&'a str),
     /// The Machines of this Cluster's control plane.
@@ -91,6 +95,7 @@ impl Group<'_> {
             Self::All => "all".into(),
             Self::Free => "free".into(),
             Self::Dirty => "dirty".into(),
+            Self::Inherited => "inherited".into(),
             Self::LogsInWith(secret) => format!("login/{secret}"),
             Self::HeldWith(secret) => format!("held-with/{secret}"),
             Self::DirtyWith(secret) => format!("dirty-with/{secret}"),
@@ -102,6 +107,7 @@ impl Group<'_> {
             Self::LeftBy(machine) => format!("left/{machine}"),
             Self::OfCluster(cluster) => format!("cluster/{cluster}"),
             Self::Changing(cluster) => format!("changing/{cluster}"),
+            Self::Stalled(cluster) => format!("stalled/{cluster}"),
             Self::MachineId(id) => format!("id/{id}"),
             Self::ControlPlane(cluster) => format!("control-plane/{cluster}"),
             Self::Plugin(name) => format!("plugin/{name}"),

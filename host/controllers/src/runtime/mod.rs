@@ -5,6 +5,7 @@
 
 mod cache;
 mod key;
+mod line;
 mod pace;
 mod queue;
 mod write;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::line::Lines;
 use super::pace::Pace;
 use super::{Key, is_race, lock};
 
@@ -19,10 +20,13 @@ use super::{Key, is_race, lock};
 const CONCURRENCY: usize = 16;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const PROGRESS_RETRY: Duration = Duration::from_secs(3);
+/// A task waits this long for each object that it went through, so the more a run costs, the more
+/// changes share it: a second's worth, for 2,000 hosts.
+const WAIT_PER_OBJECT: Duration = Duration::from_micros(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// One reconcile. It also runs once its object has gone, to drop what is held for it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Task {
     Cluster(Key),
     Machine(Key),
@@ -55,15 +59,24 @@ pub(crate) fn back_off(first: Duration, failures: u32) -> Duration {
         .min(LONGEST_WAIT)
 }
 
+/// What a task's last run looked at.
+#[derive(Default)]
+struct Seen {
+    topics: HashSet<Topic>,
+    /// The size of the largest group that it went through.
+    objects: u32,
+}
+
 #[derive(Default)]
 struct Waiting {
     by_topic: HashMap<Topic, HashSet<Task>>,
-    by_task: HashMap<Task, HashSet<Topic>>,
+    by_task: HashMap<Task, Seen>,
 }
 
 pub(crate) struct Queue {
     requests: UnboundedSender<ScheduleRequest<Task>>,
     waiting: Mutex<Waiting>,
+    lines: Mutex<Lines>,
     pub pace: Pace,
 }
 
@@ -77,6 +90,7 @@ impl Queue {
             Self {
                 requests,
                 waiting: Mutex::default(),
+                lines: Mutex::default(),
                 pace: Pace::default(),
             },
             receiver,
@@ -97,22 +111,22 @@ impl Queue {
 
     /// Wakes the tasks whose last run looked at `topic`.
     pub fn publish(&self, topic: &Topic) {
-        let tasks = lock(&self.waiting).by_topic.remove(topic);
-        tasks.into_iter().flatten().for_each(|task| self.wake(task));
+        let mut waiting = lock(&self.waiting);
+        for task in waiting.by_topic.remove(topic).into_iter().flatten() {
+            let objects = waiting.by_task.get(&task).map_or(0, |seen| seen.objects);
+            self.wake_at(task, Instant::now() + WAIT_PER_OBJECT * objects);
+        }
     }
 
     /// Starts a run of `task`, which forgets what the last one looked at.
     pub fn reader(&self, task: Task) -> Reader<'_> {
-        let mut waiting = lock(&self.waiting);
-        for topic in waiting.by_task.remove(&task).into_iter().flatten() {
-            if let Some(tasks) = waiting.by_topic.get_mut(&topic) {
-                tasks.remove(&task);
-                if tasks.is_empty() {
-                    waiting.by_topic.remove(&topic);
-                }
-            }
-        }
-        Reader { queue: self, task }
+        let reader = Reader {
+            queue: self,
+            task,
+            line: OnceLock::new(),
+        };
+        reader.follow_nothing();
+        reader
     }
 
     /// Runs tasks for ever, never two of the same at once. Dropping it stops them.
@@ -160,6 +174,14 @@ impl Queue {
 pub(crate) struct Reader<'a> {
     queue: &'a Queue,
     task: Task,
+    line: OnceLock<Key>,
+}
+
+/// However a run ends, a task that has not stood in its line again holds up nobody behind it.
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        self.leave_other_lines();
+    }
 }
 
 impl Reader<'_> {
@@ -184,7 +206,42 @@ impl Reader<'_> {
 
     /// Forgets what this run has looked at so far.
     pub fn follow_nothing(&self) {
-        self.queue.reader(self.task.clone());
+        let mut waiting = lock(&self.queue.waiting);
+        for topic in waiting
+            .by_task
+            .remove(&self.task)
+            .unwrap_or_default()
+            .topics
+        {
+            if let Some(tasks) = waiting.by_topic.get_mut(&topic) {
+                tasks.remove(&self.task);
+                if tasks.is_empty() {
+                    waiting.by_topic.remove(&topic);
+                }
+            }
+        }
+    }
+
+    /// Stands in a line until the next run, and says whether the task is the first there. If not,
+    /// it is woken once it is. A run has one line: the first that it names.
+    pub fn stand_in(&self, line: Key) -> bool {
+        let line = self.line.get_or_init(|| line);
+        self.leave_other_lines();
+        lock(&self.queue.lines).join(line, &self.task)
+    }
+
+    fn leave_other_lines(&self) {
+        if let Some(next) = lock(&self.queue.lines).leave(&self.task, self.line.get()) {
+            self.queue.wake(next);
+        }
+    }
+
+    /// Notes that this run goes through so many objects.
+    pub(super) fn count_objects(&self, count: usize) {
+        if let Some(seen) = lock(&self.queue.waiting).by_task.get_mut(&self.task) {
+            let count = count.try_into().unwrap_or(u32::MAX);
+            seen.objects = seen.objects.max(count);
+        }
     }
 
     /// Call this before looking, so that no change can fall between the two.
@@ -199,6 +256,7 @@ impl Reader<'_> {
             .by_task
             .entry(self.task.clone())
             .or_default()
+            .topics
             .insert(topic);
     }
 }
@@ -236,6 +294,31 @@ mod tests {
         queue.reader(task);
         let waiting = lock(&queue.waiting);
         assert!(waiting.by_topic.is_empty() && waiting.by_task.is_empty());
+    }
+
+    #[test]
+    fn a_task_that_went_through_thousands_lets_changes_gather() {
+        let (queue, mut requests) = Queue::new();
+        let reader = queue.reader(Task::Template(Key::new("a", "t")));
+        reader.follow(topic("sizes"));
+        reader.count_objects(2000);
+        let start = Instant::now();
+        queue.publish(&topic("sizes"));
+        let request = requests.next().now_or_never().flatten().unwrap();
+        assert!(request.run_at >= start + Duration::from_secs(1));
+    }
+
+    #[test]
+    fn only_the_next_in_a_line_is_woken_when_the_first_stops_waiting() {
+        let (queue, mut requests) = Queue::new();
+        let tasks = ["1", "2", "3"].map(|name| Task::Machine(Key::new("a", name)));
+        let stand = |task: &Task| queue.reader(task.clone()).stand_in(Key::new("a", "turn"));
+        for _ in 0..2 {
+            assert_eq!(tasks.each_ref().map(stand), [true, false, false]);
+        }
+        queue.reader(tasks[0].clone());
+        let woken = std::iter::from_fn(|| requests.next().now_or_never().flatten());
+        assert_eq!(Vec::from_iter(woken.map(|it| it.message)), tasks[1..2]);
     }
 
     #[test]

@@ -11,11 +11,9 @@ use crate::host::listed_as;
 use crate::meta::label;
 use crate::runtime::{Group, Key, Reader};
 
-const INHERITED: Group<'static> = Group::LeftBy("CAPKK");
-
 /// The group of the KKMachines that have CAPKK's label and have not been taken over.
 pub(crate) fn group(machine: &KKMachine) -> Option<Group<'static>> {
-    is_inherited(machine, false).then_some(INHERITED)
+    is_inherited(machine, false).then_some(Group::Inherited)
 }
 
 /// The hosts of a namespace that look free and are not.
@@ -31,7 +29,7 @@ impl Occupied {
     /// Those in the namespace of `key`. The reader is woken when one of them is no longer so.
     pub fn find(cx: &Context, reader: &Reader<'_>, key: &Key) -> Self {
         let mut occupied = Self::default();
-        for machine in cx.kk_machines.group(reader, &INHERITED.beside(key)) {
+        for machine in cx.kk_machines.group(reader, &Group::Inherited.beside(key)) {
             occupied.add_machine(&machine);
         }
         for instance in cx.inherited.group(reader, &Group::All.beside(key)) {

@@ -238,8 +238,13 @@ async fn carry_out(
         let _asking = cx.updates.turns.lock().await;
         if !has_turn {
             let wish = seat(cx, &node.host, change.clone());
-            if let Some(report) = turn::obstacle(&wish, &holders(cx, reader, node)) {
-                return Ok(report.into());
+            let obstacle = || turn::obstacle(&wish, &holders(cx, reader, node));
+            // Only a node that has to wait stands in line. Once it watches, it looks again.
+            if obstacle().is_some() {
+                watch_for_turn(cx, reader, node, &wish);
+                if let Some(report) = obstacle() {
+                    return Ok(report.into());
+                }
             }
         }
         set_change(cx, &node.host, Some(change.clone())).await?
@@ -268,14 +273,22 @@ async fn carry_out(
     })
 }
 
-/// The other nodes of the cluster that have a turn.
+/// The same nodes hold up all that have no turn and can share none, so one of those watches for all.
+fn watch_for_turn(cx: &Context, reader: &Reader<'_>, node: &Running, wish: &Seat) {
+    let changing = Group::Changing(&node.claim.cluster).beside(&Key::of(&*node.host));
+    if wish.paced || change_of(&node.host).is_some() || reader.stand_in(changing.clone()) {
+        cx.hosts.follow_wholly(reader, &changing);
+    }
+}
+
+/// The other nodes of the cluster that have a turn. Follows only their failures.
 fn holders(cx: &Context, reader: &Reader<'_>, node: &Running) -> Vec<Seat> {
-    let own = Key::of(&*node.host);
-    let group = Group::Changing(&node.claim.cluster).beside(&own);
-    let others = cx.hosts.group(reader, &group).into_iter();
-    others
+    let (own, cluster) = (Key::of(&*node.host), &node.claim.cluster);
+    cx.hosts
+        .follow_wholly(reader, &Group::Stalled(cluster).beside(&own));
+    let all = cx.hosts.peek_group(&Group::Changing(cluster).beside(&own));
+    all.into_iter()
         .filter(|host| Key::of(&**host) != own)
-        .filter_map(|host| cx.hosts.get(reader, &Key::of(&*host)))
         .filter_map(|host| Some(seat(cx, &host, change_of(&host)?.clone())))
         .collect()
 }

@@ -27,7 +27,7 @@ pub(super) const ANNOTATION: &str =
 const CONDITION: &str = "InPlaceUpgrade";
 
 /// What the cluster's reconcile has made of an annotation. After a restart it is made again.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 struct Order {
     asked: String,
     /// `None` if it was refused.
@@ -59,6 +59,7 @@ pub(super) fn summons(
     };
     let key = Key::of(cluster);
     reader.follow(topic(&key));
+    reader.follow(call_topic(&Key::of(host)));
     let order = lock(&cx.updates.orders.0).get(&key).cloned();
     match order.filter(|order| order.asked == asked) {
         None => Summons::Undecided,
@@ -82,8 +83,14 @@ fn is_ours(cx: &Context, cluster: &KKCluster) -> bool {
     cx.is_in_charge_of(cluster) && annotation(cluster, MANAGED_BY_ANNOTATION).is_none()
 }
 
+/// The version that all of a cluster's nodes are to get.
 fn topic(cluster: &Key) -> Topic {
     Topic::Object("upgrade", cluster.clone())
+}
+
+/// Whether it is this host's turn, which concerns no other.
+fn call_topic(host: &Key) -> Topic {
+    Topic::Object("call", host.clone())
 }
 
 fn publish(cx: &Context, cluster: &Key, order: Option<Order>) {
@@ -92,8 +99,16 @@ fn publish(cx: &Context, cluster: &Key, order: Option<Order>) {
         Some(order) => orders.insert(cluster.clone(), order.clone()),
         None => orders.remove(cluster),
     };
-    if before != order {
+    let both = [before.as_ref(), order.as_ref()];
+    let [old, new] = both.map(|order| order.map(|order| (&order.asked, &order.version)));
+    if old != new {
         cx.queue.publish(&topic(cluster));
+    }
+    let [old, new] = both.map(|order| order?.host.as_ref());
+    if old != new {
+        for host in old.into_iter().chain(new) {
+            cx.queue.publish(&call_topic(host));
+        }
     }
 }
 

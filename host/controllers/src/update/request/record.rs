@@ -261,7 +261,8 @@ impl<'a> Recorder<'a> {
 
     /// The cluster's objects of one of Cluster API's kinds that stand for KKMachines.
     async fn list(&self, kind: &str, more_labels: &str) -> kube::Result<Vec<Found>> {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(capi::GROUP, "v1beta2", kind));
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(capi::GROUP, capi::VERSION, kind));
         let api = self.api(&resource);
         let labels = format!("{CLUSTER_NAME_LABEL}={}{more_labels}", self.key.name);
         let objects = api.list(&ListParams::default().labels(&labels)).await?;
