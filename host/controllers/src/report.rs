@@ -6,7 +6,7 @@ use keyway_api::conditions::{self, now};
 use keyway_api::{KKCluster, KKMachine};
 use keyway_engine::{Failure, Fault};
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
 use tokio::time::Instant;
 
 use crate::runtime::Next;
@@ -63,6 +63,13 @@ impl Report {
     pub fn set(&self, conditions: &mut Vec<Condition>, type_: &str, generation: Option<i64>) {
         let (holds, reason) = (self.mood == Mood::Good, &self.reason);
         conditions::set(conditions, type_, holds, reason, &self.message, generation);
+    }
+
+    /// Announces a bad report, unless condition `type_` of the `object` says the same already.
+    pub async fn warn_if_news(&self, client: &Client, object: &impl Conditioned, type_: &str) {
+        if self.mood == Mood::Bad && self.is_news(object.conditions(), type_) {
+            self.announce(client, object.object_ref(&())).await;
+        }
     }
 
     /// Logs it and makes an Event of it. A lost Event is no reason to stop.
@@ -154,7 +161,7 @@ impl<R: Into<Report>> From<R> for Standing {
 }
 
 /// A kind with conditions in its status.
-pub(crate) trait Conditioned {
+pub(crate) trait Conditioned: Resource<DynamicType = ()> {
     fn conditions(&self) -> &[Condition];
 }
 

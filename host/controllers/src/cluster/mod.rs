@@ -11,7 +11,6 @@ use keyway_api::capi::Cluster;
 use keyway_api::conditions::set_paused;
 use keyway_api::names::{CLUSTER_FINALIZER, MANAGED_BY_ANNOTATION};
 use keyway_api::{Endpoint, KKCluster, KKClusterStatus};
-use kube::Resource;
 
 pub(crate) use belongings::{mark_login, reconcile_config_map, reconcile_secret};
 
@@ -20,7 +19,7 @@ use crate::meta::{
     adoption_grace, annotation, cluster_name, is_deleting, is_paused, owner, set_finalizer,
 };
 use crate::plugins;
-use crate::report::{Conditioned, Mood, READY, Report};
+use crate::report::{Mood, READY, Report};
 use crate::runtime::{Group, Key, Next, Reader};
 
 const HOSTS_VALID: &str = "HostsValid";
@@ -190,9 +189,7 @@ async fn write_status(
     };
     cx.kk_clusters.update_status(cluster, change).await?;
     for (type_, report) in &reports {
-        if report.mood == Mood::Bad && report.is_news(cluster.conditions(), type_) {
-            report.announce(&cx.client, cluster.object_ref(&())).await;
-        }
+        report.warn_if_news(&cx.client, &**cluster, type_).await;
     }
     Ok(())
 }

@@ -3,14 +3,13 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use keyway_api::conditions::{find, is, set_paused};
+use keyway_api::conditions::{PAUSED, find, is, set_paused};
 use keyway_api::{KKHost, KKMachine, MachineAddress};
-use kube::Resource;
 
 use crate::context::Context;
 use crate::host::node_name;
 use crate::job::Stage;
-use crate::report::{Conditioned, Mood, READY, Report};
+use crate::report::{Conditioned, READY, Report};
 use crate::runtime::Reader;
 use crate::update::NODE_UP_TO_DATE;
 
@@ -48,7 +47,7 @@ impl Findings {
         let has_moved = |ready: &Report| is_progress(&ready.reason) && ready.is_news(shown, READY);
         self.ready.as_ref().is_some_and(has_moved)
             && find(shown, READY).is_none_or(|old| is_progress(&old.reason))
-            && !is(shown, "Paused", true)
+            && !is(shown, PAUSED, true)
     }
 
     /// Writes them, together with the report on the running `node`.
@@ -80,11 +79,7 @@ impl Findings {
         };
         cx.kk_machines.update_status(&self.machine, change).await?;
         for (type_, report) in &reports {
-            if report.mood == Mood::Bad && report.is_news(self.machine.conditions(), type_) {
-                report
-                    .announce(&cx.client, self.machine.object_ref(&()))
-                    .await;
-            }
+            report.warn_if_news(&cx.client, &*self.machine, type_).await;
         }
         Ok(())
     }
@@ -116,6 +111,7 @@ fn addresses(host: &KKHost) -> Vec<MachineAddress> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::Mood;
 
     fn may_wait(shown: Option<Report>, was_paused: bool, ready: Report) -> bool {
         let mut machine = KKMachine::default();

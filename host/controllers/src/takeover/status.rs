@@ -5,7 +5,6 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use keyway_api::conditions::{self, set_paused};
 use keyway_api::{KKCluster, KKMachine};
-use kube::Resource;
 
 use super::Estate;
 use crate::context::Context;
@@ -51,9 +50,7 @@ pub(super) async fn write(cx: &Context, estate: &Estate, report: &Report) -> kub
         status.initialization.provisioned |= up;
     };
     cx.kk_machines.update_status(machine, change).await?;
-    if report.mood == Mood::Bad && report.is_news(machine.conditions(), READY) {
-        report.announce(&cx.client, machine.object_ref(&())).await;
-    }
+    report.warn_if_news(&cx.client, &**machine, READY).await;
     Ok(())
 }
 
