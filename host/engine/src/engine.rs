@@ -300,4 +300,8 @@ impl KeyRecorder for FirstKeys<'_> {
         }
         Ok(())
     }
+
+    fn answered(&self, address: &str, port: u16) {
+        self.run.front.answered(address, port);
+    }
 }

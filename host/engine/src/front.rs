@@ -33,6 +33,12 @@ pub trait Front: KeyRecorder {
         Vec::new()
     }
 
+    /// Like [`Front::inspected`], for problems that take time to learn of. Unless that has
+    /// objected, it is awaited last in an install's checks, while the downloads run.
+    async fn late_objections(&self, _facts: &Facts) -> Vec<Fault> {
+        Vec::new()
+    }
+
     /// Called once the checks have passed and the machine has its ledger, before any plugin
     /// changes it, and again when an upgrade or a reconfiguration is complete. `versions` holds
     /// the version of each artifact that the job installs, by id.

@@ -155,6 +155,9 @@ impl<'a> Visit<'a> {
                 .into_iter()
                 .flatten(),
         );
+        if self.progress.task == Task::Install && self.objections.is_empty() {
+            problems.extend(self.run.front.late_objections(&self.machine.facts).await);
+        }
         let outlook = if self.progress.claimed {
             Outlook::Retry
         } else {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use keyway_engine::{Event, Failure, Fault, Front};
+use keyway_jobs::seen_key_name;
 use keyway_model::Facts;
 use keyway_sandbox::Plugin;
 use keyway_ssh::KeyRecorder;
@@ -14,6 +15,8 @@ use crate::state::OutputLog;
 /// What the engine calls back for one host.
 pub struct HostFront {
     pub name: String,
+    /// Its own [`seen_key_name`], then its bastion's.
+    pub hops: Vec<String>,
     pub run: Arc<Run>,
     pub log: OutputLog,
 }
@@ -47,6 +50,12 @@ impl KeyRecorder for HostFront {
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String> {
         self.run.keys.record(address, port, key).await
     }
+
+    fn answered(&self, address: &str, port: u16) {
+        if self.hops.first() == Some(&seen_key_name(address, port)) {
+            self.run.census.answered(&self.name);
+        }
+    }
 }
 
 #[async_trait]
@@ -67,12 +76,11 @@ impl Front for HostFront {
     }
 
     async fn inspected(&self, facts: &Facts) -> Vec<Fault> {
-        self.run
-            .census
-            .enter(&self.name, &facts.machine_id)
-            .await
-            .into_iter()
-            .collect()
+        Vec::from_iter(self.run.census.enter(&self.name, &facts.machine_id))
+    }
+
+    async fn late_objections(&self, facts: &Facts) -> Vec<Fault> {
+        Vec::from_iter(self.run.census.verdict(&facts.machine_id).await)
     }
 
     async fn disrupting(&self) -> Result<(), Fault> {

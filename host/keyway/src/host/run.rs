@@ -8,7 +8,7 @@ use keyway_api::names::CONTROL_PLANE_ROLE;
 use keyway_api::{KKHostSpec, KKMachineSpec};
 use keyway_artifacts::LocalFiles;
 use keyway_engine::{Claim, Engine, Failure, Fault, Job, Outcome, ResetJob, Step, Trust};
-use keyway_jobs::Inputs;
+use keyway_jobs::{Inputs, hops};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -77,10 +77,7 @@ impl Run {
         if let Task::Install(install) = &mut task {
             install.machine.steps.extend(catalog.unlisted_steps());
         }
-        let census = match verb.takes_turns() {
-            true => Census::new(&BTreeSet::new()),
-            false => Census::new(&hosts),
-        };
+        let census = Census::new(&hosts);
         let report = Report::new(options.output, verb, options.verbose, &hosts);
         Ok(Self {
             verb,
@@ -163,7 +160,7 @@ impl Run {
             fault,
         };
         let spec = self.keys.host(name, &self.inventory).map_err(early)?;
-        let front = self.front(name).map_err(early)?;
+        let front = self.front(name, &spec).map_err(early)?;
         let result = match &self.task {
             Task::Reset(reset) => {
                 let job = self.reset_job(name, &spec, reset).await.map_err(early)?;
@@ -194,14 +191,15 @@ impl Run {
         Ok(Rig {
             engine: self.engine.clone(),
             job: self.install_job(name, &spec, &install).await?,
-            front: self.front(name)?,
+            front: self.front(name, &spec)?,
         })
     }
 
-    fn front(self: &Arc<Self>, name: &str) -> Result<Arc<HostFront>, Fault> {
+    fn front(self: &Arc<Self>, name: &str, spec: &KKHostSpec) -> Result<Arc<HostFront>, Fault> {
         let cluster = self.inventory.manifests.cluster_name();
         Ok(Arc::new(HostFront {
             name: name.to_owned(),
+            hops: hops(&spec.host, self.inventory.shared_auth()),
             run: self.clone(),
             log: self.state.output_log(&cluster, name)?,
         }))
