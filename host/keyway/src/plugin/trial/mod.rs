@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use keyway_engine::{Claim, ExtraStep, Fault, Job, Lineup, ResetJob, Trust};
-use keyway_model::{Description, Role, is_within};
+use keyway_model::{Description, Role};
 use keyway_ssh::Connector;
 use tokio_util::sync::CancellationToken;
 
@@ -58,7 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let cancel = host::cancel_on_signal()?;
 
     let before = trial.spare_host(&cancel).await?;
-    let mut verdicts = trial.apply_twice(&cancel).await;
+    let mut verdicts = trial.apply_twice(&before, &cancel).await;
     verdicts.push(("reset restores the host", trial.reset(&before).await));
     drop(trial);
     for (claim, objections) in &verdicts {
@@ -84,7 +84,7 @@ impl Trial {
         engine
             .check(job, self.front.clone(), cancel.clone())
             .await?;
-        let before = self.snapshot().await?;
+        let before = self.snapshot(None, &Snapshot::default()).await?;
         ensure!(
             !self.front.take_seen().kubelet_listens && !before.has("kubelet.service"),
             "host {} is in use: it runs a kubelet. To fix: test on a spare machine",
@@ -93,14 +93,18 @@ impl Trial {
         Ok(before)
     }
 
-    async fn apply_twice(&self, cancel: &CancellationToken) -> Vec<(&'static str, Objections)> {
+    async fn apply_twice(
+        &self,
+        bare: &Snapshot,
+        cancel: &CancellationToken,
+    ) -> Vec<(&'static str, Objections)> {
         let first = self.apply(cancel).await.map(|_| Vec::new());
         let worked = first.is_ok();
         let mut verdicts = vec![("apply works", first)];
         if worked {
             verdicts.push((
                 "a second apply changes nothing",
-                self.apply_again(cancel).await,
+                self.apply_again(bare, cancel).await,
             ));
         }
         verdicts
@@ -121,12 +125,12 @@ impl Trial {
         Ok(seen.changes)
     }
 
-    async fn apply_again(&self, cancel: &CancellationToken) -> Objections {
-        let before = self.snapshot().await?;
+    async fn apply_again(&self, bare: &Snapshot, cancel: &CancellationToken) -> Objections {
+        // The services that the first apply has started are at work there, and on mounts.
+        let snapshot = || self.snapshot(Some("/var/lib"), bare);
+        let before = snapshot().await?;
         let mut objections = self.apply(cancel).await?;
-        // The services that the first apply has started are at work there.
-        let is_settled = |name: &str| !is_within(name, "/var/lib") && !name.ends_with(".mount");
-        objections.extend(before.differences(&self.snapshot().await?, is_settled));
+        objections.extend(before.differences(&snapshot().await?, |name| !name.ends_with(".mount")));
         Ok(objections)
     }
 
@@ -153,14 +157,16 @@ impl Trial {
         if let Err(failure) = reset.await {
             bail!("{failure}; then run `keyway host reset --claim {holder}`");
         }
-        Ok(before.differences(&self.snapshot().await?, |_| true))
+        Ok(before.differences(&self.snapshot(None, before).await?, |_| true))
     }
 
-    async fn snapshot(&self) -> Result<Snapshot, Fault> {
+    async fn snapshot(&self, without: Option<&str>, bare: &Snapshot) -> Result<Snapshot, Fault> {
+        let mut ignored = self.ignored.clone();
+        ignored.extend(without.map(String::from));
         let shell = Connector::default()
             .connect(&self.rig.job.target, &*self.front)
             .await?;
-        let snapshot = Snapshot::take(&shell, &self.ignored).await;
+        let snapshot = Snapshot::take(&shell, &ignored, bare).await;
         shell.close().await;
         snapshot
     }
