@@ -18,7 +18,7 @@ pub(crate) use status::sizes_topic;
 
 use crate::cluster::mark_login;
 use crate::context::Context;
-use crate::job::{self, State, Work};
+use crate::job::{self, Run, State, Work};
 use crate::meta::{
     BLOCK_MOVE, OURS, OUTLIVED, after_deletion, annotation, cluster_name, is_deleting, is_paused,
     set_finalizer,
@@ -145,7 +145,10 @@ pub(crate) async fn reconcile(
     let was_dirty = state(&host) == Some(ClaimState::Dirty);
     let change = |host: &mut KKHost| {
         put_claim(host, claim);
-        block_move(host, is_busy(cx, host));
+        // With no Cluster to pause, a move could never take the mark off.
+        if cluster.is_none() || !awaits_first_job(host, cx.jobs.peek(key).as_deref()) {
+            block_move(host, is_busy(cx, host));
+        }
         if abandoned {
             set_finalizer(host, HOST_FINALIZER, false);
         }
@@ -191,6 +194,12 @@ fn lender(
         cx.looks_after(&**cluster)
             && keyway_jobs::in_cluster_pool(&cluster.spec.nodes, host.labels()).unwrap_or(false)
     })
+}
+
+/// Whether the claim is so new that its job, which the mark against a move is for, has yet to start.
+fn awaits_first_job(host: &KKHost, last: Option<&Run>) -> bool {
+    let is_new = |claim: &Claim| claim.state == ClaimState::Claimed && !claim.contacted;
+    host.spec.claim.as_ref().is_some_and(is_new) && last.is_none_or(|run| !run.serves(host))
 }
 
 /// Whether a job works on the machine for a claim.

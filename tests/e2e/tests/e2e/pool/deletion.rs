@@ -98,12 +98,14 @@ fn a_managed_cluster_is_not_written_to(space: &Space<'_>, host: &Host) -> Result
     space.until_gone("kkhost/listed")
 }
 
-/// Its making, and Cluster API's adoption, are counted too. Each limit leaves room for a race.
+/// A KKHost is made, and records the claim, the key, the contact, the pins, the start of the bootstrap
+/// data and the job's end. A KKMachine is made and adopted, perhaps twice, and gets its finalizer, two
+/// receipts and its ID. The limits on statuses leave room for a race.
 fn a_machine_takes_few_writes(requests: &Requests) {
     for (resource, most) in [
-        ("kkhosts", 9),
+        ("kkhosts", 7),
         ("kkhosts/status", 5),
-        ("kkmachines", 8),
+        ("kkmachines", 7),
         ("kkmachines/status", 7),
     ] {
         let changes = requests.changes(resource);
