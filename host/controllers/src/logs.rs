@@ -109,19 +109,34 @@ impl Log {
         }
     }
 
-    /// Adds these new records and this output to the machine's Secret.
-    pub(crate) async fn save(&self, client: &Client, machine: &KKMachine) -> kube::Result<()> {
+    /// Adds these new records and this output to the machine's Secret. If that `is_new`, as far
+    /// as the caller knows, it is not looked for first.
+    pub(crate) async fn save(
+        &self,
+        client: &Client,
+        machine: &KKMachine,
+        is_new: bool,
+    ) -> kube::Result<()> {
         let secrets = Api::namespaced(client.clone(), &machine.namespace().unwrap_or_default());
-        match self.try_save(&secrets, machine).await {
-            // The job before this one may still have been writing.
-            Err(error) if is_race(&error) => self.try_save(&secrets, machine).await,
+        match self.try_save(&secrets, machine, is_new).await {
+            // An earlier job has made it, or was still writing.
+            Err(error) if is_race(&error) => self.try_save(&secrets, machine, false).await,
             result => result,
         }
     }
 
-    async fn try_save(&self, secrets: &Api<Secret>, machine: &KKMachine) -> kube::Result<()> {
+    async fn try_save(
+        &self,
+        secrets: &Api<Secret>,
+        machine: &KKMachine,
+        is_new: bool,
+    ) -> kube::Result<()> {
         let name = secret_name(&machine.name_any());
-        let mut secret = secrets.get_opt(&name).await?.unwrap_or_else(|| Secret {
+        let found = match is_new {
+            true => None,
+            false => secrets.get_opt(&name).await?,
+        };
+        let mut secret = found.unwrap_or_else(|| Secret {
             metadata: ObjectMeta {
                 name: Some(name.clone()),
                 labels: Some([(LOG.into(), String::new())].into()),

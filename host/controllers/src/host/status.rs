@@ -1,18 +1,24 @@
 //! What `kubectl get kkhosts` shows.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use keyway_api::{Claim, ClaimState, HostPhase, KKHost, KKHostStatus};
 use keyway_engine::Step;
 use keyway_model::Facts;
+use tokio::time::Instant;
 
+use super::listed_as;
 use crate::context::Context;
 use crate::job::{Run, State};
 use crate::machine::bootstrap_failure;
-use crate::meta::is_deleting;
+use crate::meta::{after, is_deleting};
 use crate::report::{Mood, READY, Report};
 use crate::runtime::{Key, Reader, Topic};
+
+/// How long a host that came with its cluster may be expected to be claimed.
+const CLAIM_EXPECTED: Duration = Duration::from_secs(60);
 
 /// A change to the size or architecture of any host in this key's namespace.
 pub(crate) fn sizes_topic(key: &Key) -> Topic {
@@ -45,24 +51,33 @@ pub(super) async fn write(
     if let Some(facts) = run.and_then(|run| run.facts()) {
         describe(&mut status, &facts);
     }
-    let is_mere_progress =
-        was_at_ease && phase == HostPhase::Provisioning && status.reason.is_empty();
+    let is_mere_progress = was_at_ease && status.reason.is_empty() && is_passing(host, phase);
     if host.status.as_ref() == Some(&status) || (is_mere_progress && !reader.may_show_progress()) {
         return Ok(());
     }
     let change = |host: &mut KKHost| host.status = Some(status);
     let written = cx.hosts.update_status(host, change).await?;
-    let [before, after] = [host, &written].map(|host| {
+    let [old, new] = [host, &written].map(|host| {
         let measured = host
             .status
             .as_ref()
             .filter(|status| !status.arch.is_empty());
         measured.map(|status| (&status.arch, &status.capacity))
     });
-    if before != after {
+    if old != new {
         cx.queue.publish(&sizes_topic(&Key::of(&**host)));
     }
     Ok(())
+}
+
+/// Whether a later phase is about to replace this one.
+fn is_passing(host: &KKHost, phase: HostPhase) -> bool {
+    match phase {
+        HostPhase::Available if host.status.is_none() && listed_as(host).is_some() => {
+            after(host.metadata.creation_timestamp.as_ref(), CLAIM_EXPECTED) > Instant::now()
+        }
+        _ => phase == HostPhase::Provisioning,
+    }
 }
 
 fn is_avoided(phase: HostPhase) -> bool {
@@ -189,4 +204,27 @@ fn describe(status: &mut KKHostStatus, facts: &Facts) {
     status.capacity = sizes
         .map(|(name, size)| (name.to_owned(), Quantity(size.to_string())))
         .into();
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+    use keyway_api::conditions::now;
+    use kube::ResourceExt;
+
+    use super::*;
+    use crate::meta::LISTED_AS;
+
+    #[test]
+    fn only_a_newly_listed_host_may_wait_to_be_shown_as_available() {
+        let mut host = KKHost::default();
+        host.metadata.creation_timestamp = Some(now());
+        assert!(!is_passing(&host, HostPhase::Available));
+        host.annotations_mut()
+            .insert(LISTED_AS.into(), "shop/a".into());
+        assert!(is_passing(&host, HostPhase::Available));
+        assert!(!is_passing(&host, HostPhase::Maintenance));
+        host.metadata.creation_timestamp = Some(Time(now().0 - CLAIM_EXPECTED));
+        assert!(!is_passing(&host, HostPhase::Available));
+    }
 }

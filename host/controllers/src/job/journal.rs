@@ -1,5 +1,6 @@
 //! A job's progress, on its way to the KKInstance and the log. The job never waits for it.
 
+use std::mem::take;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::Purpose;
 use crate::context::Context;
 use crate::logs::Log;
 use crate::report::{Mood, READY, Report, is_terminating};
-use crate::runtime::{Key, apply_params, lock};
+use crate::runtime::{Key, apply_params, lock, merge_params};
 
 /// Events are gathered for this long, and then written together.
 const BATCH: Duration = Duration::from_secs(2);
@@ -126,6 +127,12 @@ impl Journal {
         host: Arc<KKHost>,
     ) {
         let mut written = None;
+        // Until a claim has reached its machine, there has been nothing to log.
+        let mut is_new = host
+            .spec
+            .claim
+            .as_ref()
+            .is_some_and(|it| !it.contacted && !it.adopted);
         loop {
             let batch = async {
                 self.news.notified().await;
@@ -139,14 +146,14 @@ impl Journal {
             let last = self.closed.is_cancelled();
             let (status, log) = {
                 let mut entries = lock(&self.entries);
-                (entries.status.clone(), std::mem::take(&mut entries.log))
+                (entries.status.clone(), take(&mut entries.log))
             };
             // Both would go with their KKMachine in a moment.
             if status.instance_state == Some(InstanceState::Cleaned) {
                 return;
             }
             if log != Log::default()
-                && let Err(error) = log.save(&cx.client, &machine).await
+                && let Err(error) = log.save(&cx.client, &machine, take(&mut is_new)).await
             {
                 tracing::warn!(%error, "a part of the machine's log is lost");
             }
@@ -205,9 +212,10 @@ async fn save_instance(
             .patch(&key.name, &apply_params(), &Patch::Apply(&instance))
             .await?;
     }
-    let patch = json!({"apiVersion": KKInstance::api_version(&()), "kind": KKInstance::kind(&()), "status": status});
+    // It replaces the list of conditions, which an apply would merge entry by entry.
+    let patch = Patch::Merge(json!({"status": status}));
     instances
-        .patch_status(&key.name, &apply_params(), &Patch::Apply(patch))
+        .patch_status(&key.name, &merge_params(), &patch)
         .await?;
     Ok(())
 }
