@@ -72,4 +72,7 @@ pub enum HostKeys {
 pub trait KeyRecorder: Send + Sync {
     /// Called before any credential is sent to that machine. An error stops the login.
     async fn record(&self, address: &str, port: u16, key: &str) -> Result<(), String>;
+
+    /// Called as soon as a machine that was dialled has shown its key, new or not.
+    fn answered(&self, _address: &str, _port: u16) {}
 }

@@ -74,6 +74,7 @@ impl Connector {
             let credentials = Credentials::read(&target.login).await?;
             let bastion = self.bastion_of(target, on_key).await?;
             let mut connection = dial::dial(target, &pins, bastion).await?;
+            on_key.answered(&target.address, target.port);
             record_key(target, &connection, on_key).await?;
             timeout(
                 STEP_TIMEOUT,
