@@ -1,5 +1,6 @@
 //! The requests that a plugin makes while it runs. None of them changes the machine.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -140,16 +141,18 @@ impl Broker {
         batch: Vec<impl Future<Output = Result<T, Fault>>>,
         size: impl Fn(&T) -> usize,
     ) -> Result<Vec<T>, Stop> {
-        let mut replies = stream::iter(batch).buffered(AT_ONCE);
-        let (mut answers, mut bytes) = (Vec::new(), 0);
-        while let Some(answer) = replies.try_next().await.map_err(|fault| self.stop(fault))? {
-            bytes += size(&answer);
-            if bytes > BATCH_LIMIT_BYTES {
+        // Each counts as it arrives, or all would wait in memory behind a slow first one.
+        let (bytes, size) = (&AtomicUsize::new(0), &size);
+        let counted = batch.into_iter().map(|ask| async move {
+            let answer = ask.await?;
+            if bytes.fetch_add(size(&answer), Relaxed) + size(&answer) > BATCH_LIMIT_BYTES {
                 let why = format!("whose answers are over the limit of {BATCH_LIMIT_BYTES} bytes");
-                return Err(self.stop(self.policy.denied("run a batch", &why)));
+                return Err(self.policy.denied("run a batch", &why));
             }
-            answers.push(answer);
-        }
-        Ok(answers)
+            Ok(answer)
+        });
+        let answers = stream::iter(counted.collect::<Vec<_>>()).buffered(AT_ONCE);
+        let answers = answers.try_collect().await;
+        answers.map_err(|fault| self.stop(fault))
     }
 }
