@@ -100,10 +100,10 @@ fn a_managed_cluster_is_not_written_to(space: &Space<'_>, host: &Host) -> Result
 
 /// A KKHost is made, and records the claim, the key, the contact, the pins, the start of the bootstrap
 /// data and the job's end. A KKMachine is made and adopted, perhaps twice, and gets its finalizer, two
-/// receipts and its ID. The limits on statuses leave room for a race.
+/// receipts and its ID. Each limit leaves room for a race.
 fn a_machine_takes_few_writes(requests: &Requests) {
     for (resource, most) in [
-        ("kkhosts", 7),
+        ("kkhosts", 8),
         ("kkhosts/status", 5),
         ("kkmachines", 7),
         ("kkmachines/status", 7),

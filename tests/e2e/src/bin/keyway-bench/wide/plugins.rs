@@ -47,6 +47,8 @@ pub fn run(ground: &Ground, table: &mut Table) -> Result<()> {
         )?;
         let mut test = plugin(&["test", &file, "--yes", "-f", &cli.manifests()?]);
         test.args(["--kubernetes-version", &version()]);
+        // They are the lab's own, and six times the files of the host.
+        test.args(["--ignore", "/media/lab-parts"]);
         time("`plugin test`", &size, &test, "ok: reset restores the host")?;
     }
 
