@@ -6,8 +6,7 @@ set -eu
 work=$(mktemp -d "$PWD/target/hot-functions.XXXXXX")
 trap 'rm -r "$work"' EXIT
 
-# The benchmark runs the `keyway` beside it, and kills it at the end: hence dumps along the way.
-cp target/debug/keyway-bench target/debug/keyway-lab "$work"
+# The benchmark kills the controller at the end: hence dumps along the way.
 cat >"$work/keyway" <<WRAPPER
 #!/bin/sh
 [ "\$1" = controller ] || exec "$PWD/target/release/keyway" "\$@"
@@ -16,7 +15,8 @@ exec valgrind --quiet --tool=callgrind --demangle=no --compress-strings=no \\
   "$PWD/target/release/keyway" "\$@"
 WRAPPER
 chmod +x "$work/keyway"
-"$work/keyway-bench" cluster --only keyway --runs 1
+KEYWAY_PROGRAM=$work/keyway cargo xtask bench cluster --only keyway --runs 1
 
-cat "$work"/calls.* | sed -n 's/^fn=\(_ZN.*17h[0-9a-f]\{16\}E\).*/\1/p' |
+# Our crates' symbols begin with _ZN, and those of the standard library with _R.
+cat "$work"/calls.* | sed -nE 's/^fn=(_ZN.*17h[0-9a-f]{16}E|_R[A-Za-z0-9_]+).*/\1/p' |
   LC_ALL=C sort -u >xtask/src/dist/hot-functions.txt
