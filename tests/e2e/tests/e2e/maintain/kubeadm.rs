@@ -81,8 +81,9 @@ fn a_cluster_of_one_host_is_upgraded_though_a_try_is_killed_and_is_then_reset() 
     }
     assert_eq!(host.sh("find /var/lib/keyway/backup -size +1M")?, "");
 
-    cluster.remove_network(&hosts)?;
     cli.run("reset", &[])?;
+    // Not before: a pod's sockets that cannot close would keep its link alive for minutes.
+    cluster.remove_network(&hosts)?;
     before.assert_all_restored()
 }
 
