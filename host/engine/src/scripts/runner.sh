@@ -1,6 +1,8 @@
 # Runs the bootstrap script in the folder $1 at most once, however often this is started.
 # shellcheck disable=SC2154 # state_of sets $state
 folder=$1
+# systemd starts this, so it lacks the functions of the connection's shell.
+sha256() { sha256sum <"$1"; }
 umask 077
 exec 9>>"$folder/lock"
 flock 9 || exit

@@ -3,7 +3,7 @@ state_of() {
   if [ -L "$1" ]; then
     state=link:$(readlink -- "$1")
   elif [ -f "$1" ]; then
-    state=$(sha256sum <"$1") && state=file:${state%% *}
+    state=$(sha256 "$1") && state=file:${state%% *}
   elif [ -d "$1" ]; then
     state=empty-folder
     for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do

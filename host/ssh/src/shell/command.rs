@@ -61,7 +61,7 @@ impl Command {
     ///
     /// Nothing guards the machine against it, so it must bound its own output and leave no
     /// daemon. To stop it, its processes get SIGKILL. The function `input` prints its input, and
-    /// `sha256 FILE SIZE` a line that begins with the file's hash.
+    /// `sha256 FILE [SIZE]` a line that begins with the file's hash.
     pub fn script(
         code: &'static str,
         arguments: impl IntoIterator<Item = impl Into<String>>,

@@ -127,10 +127,15 @@ input() {
     fi
 }
 
-# sha256 FILE SIZE: prints the hash, a space and more. OpenSSL is slow to start, but it uses the
+# is_large FILE [SIZE]. Asking for the size would cost a process, so without it a program counts.
+is_large() {
+    if [ "$#" = 2 ]; then [ "$2" -gt 4000000 ]; else [ -x "$1" ]; fi
+}
+
+# sha256 FILE [SIZE]: prints the hash, a space and more. OpenSSL is slow to start, but it uses the
 # processor's hashing instructions, which an older sha256sum does not.
 sha256() {
-    { [ "$2" -gt 4000000 ] && openssl dgst -sha256 -r <"$1" 2>/dev/null; } || sha256sum <"$1"
+    { is_large "$@" && openssl dgst -sha256 -r <"$1" 2>/dev/null; } || sha256sum <"$1"
 }
 
 # job ID MAX_OUTPUT program|if_found|script ...: one command of a chain.

@@ -57,6 +57,8 @@ async fn a_large_file_has_one_hash_whether_openssl_works_fails_or_is_missing() {
     on_each_shell(async |machine, shell| {
         let size = 2 * SIZE;
         let (_, sha256) = source(machine, size);
+        let program = fs::Permissions::from_mode(0o755);
+        fs::set_permissions(machine.path("source"), program).unwrap();
         let sha256sum = ("sha256sum", "sha256sum");
         let machines = [
             &[("openssl", "openssl")][..],
@@ -71,8 +73,10 @@ async fn a_large_file_has_one_hash_whether_openssl_works_fails_or_is_missing() {
                 std::os::unix::fs::symlink(real, format!("{path}/{name}")).unwrap();
             }
             let arguments = [path, machine.path("source"), size.to_string()];
-            let hash = Command::script(r#"PATH=$1; sha256 "$2" "$3""#, arguments);
-            assert!(stdout(shell.run(hash).await).starts_with(&format!("{sha256} ")));
+            for code in [r#"PATH=$1; sha256 "$2" "$3""#, r#"PATH=$1; sha256 "$2""#] {
+                let hash = shell.run(Command::script(code, &arguments)).await;
+                assert!(stdout(hash).starts_with(&format!("{sha256} ")));
+            }
         }
     })
     .await;
