@@ -126,9 +126,14 @@ impl Jobs {
 
     /// Drops what is known of a host, once no job runs on it.
     pub fn forget(&self, host: &Key) {
+        let mut machine_ids = lock(&self.machine_ids);
         let mut runs = lock(&self.runs);
         if runs.get(host).is_some_and(|run| !run.is_running()) {
             runs.remove(host);
+        }
+        // Only now and then, so that forgetting a fleet takes linear time.
+        if machine_ids.len() > 2 * runs.len() {
+            machine_ids.retain(|_, host| runs.contains_key(host));
         }
     }
 
