@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{BoxFuture, Shared, join_all};
 use keyway_artifacts::{Blob, Sources, Store};
 use keyway_model::Artifact;
 use keyway_ssh::{Part, Shell};
@@ -94,16 +94,17 @@ impl Delivery {
         Some(download.clone().await)
     }
 
-    /// Starts to send every file but those whose hashes are `installed`.
-    /// A failure is left for the step that needs the file.
+    /// Starts to send every file but those whose hashes are `installed`, each as soon as it is
+    /// here. A failure is left for the step that needs the file.
     pub async fn send_ahead(&self, installed: HashSet<String>) {
-        for (.., download) in &self.downloads {
+        let sends = self.downloads.iter().map(|(.., download)| async {
             for blob in download.clone().await.unwrap_or_default() {
                 if !installed.contains(&blob.sha256) {
                     drop(self.deliver(&blob));
                 }
             }
-        }
+        });
+        join_all(sends.collect::<Vec<_>>()).await;
     }
 
     /// Resolves once the file is at [`cached_path`].
