@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use keyway_lab::{WasmToolchain, sha256};
+use keyway_lab::{WASM_TARGET, add_wasm_target, sha256};
 
 use crate::root;
+use crate::workspace::cargo;
 
 /// Holds the hash of the sources, and of each component built from them.
 const RECORD: &str = "plugins/built/hashes.txt";
@@ -80,7 +81,7 @@ fn encode_examples(modules: &Path) -> Result<()> {
 
 /// Returns the folder of the core modules.
 fn compile(root: &Path) -> Result<PathBuf> {
-    let toolchain = WasmToolchain::find()?;
+    let sysroot = add_wasm_target()?;
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
     let cargo_home = cargo_home.context("there is no home folder: set CARGO_HOME")?;
@@ -88,27 +89,19 @@ fn compile(root: &Path) -> Result<PathBuf> {
     let remap = [
         (root, "/keyway"),
         (&cargo_home, "/cargo"),
-        (&toolchain.sysroot, "/rust"),
+        (&sysroot, "/rust"),
     ]
     .map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
     let target = root.join("plugins/target/wasm");
-    let status = toolchain
-        .cargo()
+    let status = cargo(&["build", "--release", "--workspace"])
         .current_dir(root.join("plugins"))
         .env("CARGO_ENCODED_RUSTFLAGS", remap.join("\x1f"))
-        .args([
-            "build",
-            "--release",
-            "--workspace",
-            "--target",
-            WasmToolchain::TARGET,
-            "--target-dir",
-        ])
+        .args(["--target", WASM_TARGET, "--target-dir"])
         .arg(&target)
         .status()
         .context("cannot run cargo")?;
     ensure!(status.success(), "the plugins do not compile");
-    Ok(target.join(WasmToolchain::TARGET).join("release"))
+    Ok(target.join(WASM_TARGET).join("release"))
 }
 
 fn encode(modules: &Path, names: &[String], to: &Path) -> Result<()> {

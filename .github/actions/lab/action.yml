@@ -3,6 +3,10 @@ description: Installs what the lab cannot install itself, and makes room for its
 runs:
   using: composite
   steps:
+    - uses: actions/setup-go@v6
+      with: {go-version: "1.27", cache: false}
+    - uses: actions/setup-python@v6
+      with: {python-version-file: .python-version}
     - uses: mamba-org/setup-micromamba@v2
       with:
         init-shell: none

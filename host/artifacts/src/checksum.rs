@@ -41,7 +41,7 @@ pub(crate) fn is_sha256(text: &str) -> bool {
 }
 
 pub(crate) fn stated(id: &str, text: &str, witness: &str) -> Result<Expected, Error> {
-    let text = text.strip_prefix("sha256:").unwrap_or(text);
+    let text = text.trim_prefix("sha256:");
     if !is_sha256(text) {
         return Err(Error::BadChecksum { id: id.to_owned() });
     }
@@ -122,7 +122,7 @@ pub(crate) fn find(text: &str, names: &[String]) -> Option<String> {
         return Some(bare.to_ascii_lowercase());
     }
     let entries: Vec<_> = text.lines().filter_map(entry).collect();
-    let whole: fn(&str) -> &str = |path| path.strip_prefix("./").unwrap_or(path);
+    let whole: fn(&str) -> &str = |path| path.trim_prefix("./");
     let last_part: fn(&str) -> &str = |path| path.rsplit('/').next().unwrap_or(path);
     for name in names {
         for part in [whole, last_part] {

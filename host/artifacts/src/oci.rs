@@ -28,7 +28,7 @@ pub fn registry(reference: &str) -> Result<String, Error> {
 }
 
 fn parse(reference: &str) -> Result<Reference, Error> {
-    let reference = reference.strip_prefix("oci://").unwrap_or(reference);
+    let reference = reference.trim_prefix("oci://");
     reference.parse().map_err(|cause| Error::BadAddress {
         what: "the OCI reference".into(),
         cause: format!("{cause}"),

@@ -64,7 +64,7 @@ impl Options {
 }
 
 fn digest(text: &str) -> Result<String, &'static str> {
-    let hex = text.strip_prefix("sha256:").unwrap_or(text);
+    let hex = text.trim_prefix("sha256:");
     let valid = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
     valid
         .then(|| format!("sha256:{}", hex.to_ascii_lowercase()))

@@ -95,7 +95,7 @@ pub async fn internal_address(host: &api::Host) -> Result<IpAddr, Fault> {
 
 fn without_v(version: &str) -> &str {
     let version = version.trim();
-    version.strip_prefix(['v', 'V']).unwrap_or(version)
+    version.trim_prefix(['v', 'V'])
 }
 
 async fn host(inputs: Inputs<'_>) -> Result<model::Host, Fault> {

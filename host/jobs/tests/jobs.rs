@@ -158,8 +158,8 @@ async fn a_bastion_has_its_own_login_and_a_pin_beats_a_seen_key() {
     .unwrap()
     .target;
     let bastion = target.bastion.unwrap();
-    assert!(matches!(target.host_keys, HostKeys::Pinned(key) if key == "pin"));
-    assert!(matches!(bastion.host_keys, HostKeys::Seen(key) if key == "jump key"));
+    std::assert_matches!(target.host_keys, HostKeys::Pinned(key) if key == "pin");
+    std::assert_matches!(bastion.host_keys, HostKeys::Seen(key) if key == "jump key");
     assert!(bastion.login.password.is_none());
 }
 

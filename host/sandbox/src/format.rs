@@ -32,7 +32,7 @@ pub fn componentize(core_module: &[u8]) -> Result<Vec<u8>, Error> {
     wit_component::ComponentEncoder::default()
         .validate(true)
         .module(core_module)
-        .and_then(|mut encoder| encoder.encode())
+        .and_then(|encoder| encoder.encode())
         .map_err(|cause| Error::WrongWorld(one_line(cause)))
 }
 

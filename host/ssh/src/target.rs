@@ -26,7 +26,7 @@ impl Target {
     /// The address without the brackets that people put around IPv6.
     pub(crate) fn host(&self) -> &str {
         let address = self.address.trim();
-        let bare = address.strip_prefix('[').and_then(|a| a.strip_suffix(']'));
+        let bare = address.strip_circumfix('[', ']');
         bare.unwrap_or(address)
     }
 

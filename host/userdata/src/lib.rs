@@ -98,7 +98,7 @@ fn unwrap_document(data: &[u8], machine: &Machine) -> Result<Vec<u8>, Error> {
     } else {
         data.to_vec()
     };
-    let plain = plain.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&plain);
+    let plain = plain.trim_prefix(b"\xef\xbb\xbf");
     if jinja::is_template(plain) {
         let rendered = jinja::render(decode::text(plain.trim_ascii_start())?, machine)?;
         return Ok(rendered.trim_ascii_start().to_vec());

@@ -228,7 +228,7 @@ fn plain(text: &str) -> Value {
 }
 
 fn integer(text: &str) -> Option<i64> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['-', '+']);
     if !unsigned.starts_with(|c: char| c.is_ascii_digit()) || unsigned.contains(['-', '+']) {
         return None;
     }

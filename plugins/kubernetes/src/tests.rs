@@ -153,7 +153,7 @@ fn an_earlier_join_is_refused_and_another_runtime_is_named() {
     let found = "/etc/kubernetes/kubelet.conf\n/run/crio/crio.sock\n/run/cri-dockerd.sock\n";
     trial.machine.answer("stat", found);
     assert!(trial.check()[0].cause.contains("joined a cluster before"));
-    assert!(matches!(&trial.machine.logged()[..], [only] if only.contains("at /run/crio/")));
+    std::assert_matches!(&trial.machine.logged()[..], [only] if only.contains("at /run/crio/"));
 }
 
 #[test]

@@ -150,8 +150,8 @@ impl Machine for Live {
         let batch: Vec<host::Command> = batch.iter().map(Into::into).collect();
         let output = |raw: host::Output| Output {
             status: raw.status,
-            stdout: String::from_utf8_lossy(&raw.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&raw.stderr).into_owned(),
+            stdout: String::from_utf8_lossy_owned(raw.stdout),
+            stderr: String::from_utf8_lossy_owned(raw.stderr),
         };
         Ok(host::query(&batch)?.into_iter().map(output).collect())
     }

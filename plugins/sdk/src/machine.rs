@@ -43,7 +43,7 @@ impl dyn Machine + '_ {
     /// [`Machine::read_all`] for a fixed number of text files.
     pub fn read<const N: usize>(&self, paths: [&str; N]) -> Result<[Option<String>; N]> {
         let files: [Option<Vec<u8>>; N] = fixed(self.read_all(&paths)?);
-        Ok(files.map(|file| file.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())))
+        Ok(files.map(|file| file.map(String::from_utf8_lossy_owned)))
     }
 
     /// [`Machine::list_all`] for a fixed number of folders.

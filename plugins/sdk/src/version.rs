@@ -17,7 +17,7 @@ pub struct Version {
 impl Version {
     /// Reads a version, with or without its leading `v`.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.strip_prefix('v').unwrap_or(text);
+        let text = text.trim_prefix('v');
         let (numbers, suffix) = text.split_at(text.find(['-', '+', '~']).unwrap_or(text.len()));
         let mut numbers = numbers.split('.').map(|number| number.parse().ok());
         let (major, minor, patch) = (numbers.next()??, numbers.next()??, numbers.next()??);

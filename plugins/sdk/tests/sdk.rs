@@ -127,7 +127,7 @@ proptest! {
     #[test]
     fn any_argument_stays_one_argument_in_a_unit(arguments in prop::collection::vec("[ a;'\"$%\\\\\n\t#é{]{0,8}", 0..4)) {
         let unit = UnitFile::new("Service").exec("ExecStart", "/bin/x", &arguments).to_string();
-        let line = unit.strip_prefix("[Service]\nExecStart=").unwrap().strip_suffix('\n').unwrap();
+        let line = unit.strip_circumfix("[Service]\nExecStart=", '\n').unwrap();
         prop_assert_eq!(&words_of(line)[1..], arguments);
     }
 

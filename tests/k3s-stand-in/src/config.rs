@@ -70,7 +70,7 @@ impl Config {
     /// A key replaces what earlier files said, unless it ends in a plus sign.
     fn merge(&mut self, yaml: &str) -> Result<()> {
         for (key, value) in serde_saphyr::from_str::<BTreeMap<String, Value>>(yaml)? {
-            let entry = self.entry(key.strip_suffix('+').unwrap_or(&key))?;
+            let entry = self.entry(key.trim_suffix('+'))?;
             if !key.ends_with('+') {
                 entry.clear();
             }

@@ -4,6 +4,9 @@
 set -eu
 root=$1
 shift
+# apt locks the root's database even to download, so such builds take turns.
+exec 9>"$root.apt"
+flock 9
 mkdir -p lists/partial archives/partial
 from_root() {
     apt-get -o Dir::State::status="$root/var/lib/dpkg/status" \

@@ -7,7 +7,7 @@ shift 3
 export CGO_ENABLED=0 GOWORK=off GOFLAGS='-mod=mod -buildvcs=false -gcflags=all=-dwarf=false'
 
 go mod init lab
-go mod edit -require "$module@$version"
+go mod edit -go 1.27 -require "$module@$version"
 case $module in
 sigs.k8s.io/cluster-api)
     # Its own go.mod finds this module by a relative path, which a download lacks.

@@ -7,7 +7,7 @@ module=sigs.k8s.io/cluster-api
 export GOWORK=off GOFLAGS=-mod=mod
 
 go mod init lab
-go mod edit -require "$module@$version" -replace "$module/api=$module/api@$version"
+go mod edit -go 1.27 -require "$module@$version" -replace "$module/api=$module/api@$version"
 go mod download "$module"
 source=$(go list -m -f '{{.Dir}}' "$module")
 

@@ -56,14 +56,6 @@ impl Recipe {
 
     /// The part's folder, built first if need be.
     pub(crate) fn get(self) -> Result<PathBuf> {
-        self.get_with(|| Ok(None))
-    }
-
-    /// Like `get`. Only before a build, `tools` is asked for a folder to put first on the path.
-    pub(crate) fn get_with(
-        self,
-        tools: impl FnOnce() -> Result<Option<PathBuf>>,
-    ) -> Result<PathBuf> {
         let parts = cache_dir()?.join("parts");
         let part = parts.join(format!("{}-{}", self.name, self.key()?));
         if !part.exists() {
@@ -72,8 +64,7 @@ impl Recipe {
             lock.lock()?;
             if !part.exists() {
                 prerequisites::install_tools()?;
-                let tools = tools()?;
-                let build = || self.build(&part, tools.clone(), &lock);
+                let build = || self.build(&part, &lock);
                 // Most recipes download, which fails now and then.
                 let built = build().or_else(|_| build());
                 lock.unlock()?;
@@ -94,7 +85,7 @@ impl Recipe {
         Ok(key)
     }
 
-    fn build(&self, part: &Path, tools: Option<PathBuf>, lock: &File) -> Result<()> {
+    fn build(&self, part: &Path, lock: &File) -> Result<()> {
         let scratch = part.with_added_extension("build");
         let log_path = part.with_added_extension("log");
         eprintln!(
@@ -114,7 +105,6 @@ impl Recipe {
         fs::create_dir_all(&work)?;
         fs::write(&script, self.script)?;
 
-        let path = env::var_os("PATH").unwrap_or_default();
         let log = File::create(&log_path)?;
         let status = namespace::outside("sh")
             .arg(script)
@@ -122,10 +112,6 @@ impl Recipe {
             .current_dir(work)
             .env("OUT", &out)
             .env("PART", part)
-            .env(
-                "PATH",
-                env::join_paths(tools.into_iter().chain(env::split_paths(&path)))?,
-            )
             // A build that outlives us keeps the lock, so that no second one shares its folder.
             .stdin(lock.try_clone()?)
             .stdout(log.try_clone()?)

@@ -30,7 +30,7 @@ mod server;
 mod site;
 mod snapshot;
 mod wait;
-mod wasm_toolchain;
+mod wasm_target;
 mod workload;
 
 pub use background::in_background;
@@ -57,5 +57,5 @@ pub use s3::S3;
 pub use site::{GATEWAY, GATEWAY_V6};
 pub use snapshot::{Diff, Snapshot};
 pub use wait::{in_parallel, wait_for};
-pub use wasm_toolchain::WasmToolchain;
+pub use wasm_target::{WASM_TARGET, add_wasm_target};
 pub use workload::Workload;

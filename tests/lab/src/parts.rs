@@ -1,13 +1,10 @@
 //! The real programs that a lab is made of, and where each comes from.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
 use crate::cache::Recipe;
-use crate::namespace;
-use crate::run::Run;
 use crate::wait::in_parallel;
 
 /// The Kubernetes version that the mirror and the registry start with.
@@ -36,8 +33,6 @@ const ETCD: &str = "3.6.17";
 const COREDNS: &str = "1.13.2";
 const SEAWEEDFS: &str = "4.18";
 const HOST_RUNC: &str = "1.4.1";
-/// The oldest Go 1.x that builds all modules.
-const GO_MINOR: u32 = 26;
 pub(crate) const SUITE: &str = "bookworm";
 
 fn conda(name: &str, packages: &[String]) -> Result<PathBuf> {
@@ -63,29 +58,7 @@ fn go(
     Recipe::new(name, include_str!("../recipes/go.sh"))
         .args([module, &format!("v{version}"), linker_flags])
         .args(programs)
-        .get_with(go_toolchain)
-}
-
-/// The folder of a Go from conda-forge, unless the machine's own is new enough.
-fn go_toolchain() -> Result<Option<PathBuf>> {
-    let version = namespace::outside("go")
-        .args(["env", "GOVERSION"])
-        .run()
-        .unwrap_or_default();
-    let minor = version
-        .split('.')
-        .nth(1)
-        .and_then(|minor| minor.parse::<u32>().ok());
-    if minor.is_some_and(|minor| minor >= GO_MINOR) {
-        return Ok(None);
-    }
-    Ok(Some(
-        conda(
-            "go",
-            &[format!("go=1.{GO_MINOR}"), "_go_select=*=nocgo".into()],
-        )?
-        .join("bin"),
-    ))
+        .get()
 }
 
 /// The root file system under every host.
@@ -100,13 +73,10 @@ pub(crate) fn debs(packages: &[&str]) -> Result<PathBuf> {
     let mut packages = packages.to_vec();
     packages.sort_unstable();
     packages.dedup();
-    // apt locks the root's database even to download, so such builds take turns.
-    let root = root()?;
-    let turn = File::create(root.with_added_extension("apt"))?;
     Recipe::new("debs", include_str!("../recipes/debs.sh"))
-        .args([root])
+        .args([root()?])
         .args(packages)
-        .get_with(|| Ok(turn.lock().map(|()| None)?))
+        .get()
 }
 
 /// An overlay layer that adds these Debian packages to the root.
@@ -251,7 +221,7 @@ pub(crate) fn cluster_api_providers() -> Result<PathBuf> {
             kubernetes(KUBERNETES)?.join("kubectl"),
             cluster_api()?.join("bin"),
         ])
-        .get_with(go_toolchain)
+        .get()
 }
 
 fn release(component: &str, version: &str, inputs: &[PathBuf]) -> Result<PathBuf> {

@@ -11,8 +11,9 @@ use crate::namespace;
 use crate::run::Run;
 
 /// Programs that the lab cannot install.
-const REQUIRED: [(&str, &str); 4] = [
+const REQUIRED: [(&str, &str); 5] = [
     ("apt-get", "use Debian or Ubuntu"),
+    ("go", "install Go 1.27"),
     ("micromamba", "install it from conda-forge"),
     ("nsenter", "install util-linux"),
     ("unshare", "install util-linux"),

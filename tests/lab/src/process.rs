@@ -56,7 +56,7 @@ impl Process {
 
     /// All that it, and earlier processes of its name, have printed.
     pub fn log(&self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(&self.log)?).into_owned())
+        Ok(String::from_utf8_lossy_owned(fs::read(&self.log)?))
     }
 
     /// Like `log`, but without a last line that is still on its way.
@@ -83,7 +83,7 @@ impl Process {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
         let kibibytes = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
+            .find_map(|line| line.strip_circumfix("VmHWM:", "kB"))
             .with_context(|| format!("{} has ended", self.name))?;
         Ok(kibibytes.trim().parse::<u64>()? * 1024)
     }

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Rewrites hot-functions.txt with what the controller runs in the `cluster` benchmark.
+# Rewrites hot-functions.txt.gz with what the controller runs in the `cluster` benchmark.
 # Run it from the checkout's root, after `cargo xtask dist`. It needs valgrind.
 set -eu
 
@@ -17,6 +17,6 @@ WRAPPER
 chmod +x "$work/keyway"
 KEYWAY_PROGRAM=$work/keyway cargo xtask bench cluster --only keyway --runs 1
 
-# Our crates' symbols begin with _ZN, and those of the standard library with _R.
-cat "$work"/calls.* | sed -nE 's/^fn=(_ZN.*17h[0-9a-f]{16}E|_R[A-Za-z0-9_]+).*/\1/p' |
-  LC_ALL=C sort -u >xtask/src/dist/hot-functions.txt
+# Rust's symbols begin with _R.
+cat "$work"/calls.* | sed -nE 's/^fn=(_R[A-Za-z0-9_]+).*/\1/p' |
+  LC_ALL=C sort -u | gzip --best --no-name >xtask/src/dist/hot-functions.txt.gz

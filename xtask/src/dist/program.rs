@@ -80,7 +80,7 @@ fn inputs() -> Result<(PathBuf, PathBuf)> {
     }
     let (plugins, script) = within(&fresh);
     fs::create_dir_all(&plugins)?;
-    fs::write(&script, layout::linker_script())?;
+    fs::write(&script, layout::linker_script()?)?;
     run(program("keyway")?.arg("precompile").arg(&plugins))?;
 
     let mut content = read(&script)?;

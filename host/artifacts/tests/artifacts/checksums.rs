@@ -132,10 +132,10 @@ async fn a_zone_falls_back_to_the_publishers_checksum_and_a_mirror_does_not() {
         host: Some(fixture.server.url("/mirror")),
         ..Sources::default()
     };
-    assert!(matches!(
+    std::assert_matches!(
         fixture.get_from(&artifact, &mirror).await,
         Err(Error::NoChecksum { .. })
-    ));
+    );
 }
 
 #[tokio::test]
@@ -161,8 +161,5 @@ async fn one_mirror_never_answers_for_another() {
         url: fixture.server.url("/absent"),
         ..artifact
     };
-    assert!(matches!(
-        fixture.get(&guessed).await,
-        Err(Error::Missing { .. })
-    ));
+    std::assert_matches!(fixture.get(&guessed).await, Err(Error::Missing { .. }));
 }

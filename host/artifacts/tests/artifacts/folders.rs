@@ -93,10 +93,10 @@ async fn a_layer_that_is_not_its_digest_leaves_no_archive() {
         image(registry, &format!("sha256:{}", sha256("other"))),
     );
     let swapped = pull(&folder, registry, &from).await;
-    assert!(matches!(swapped, Err(Error::ChecksumMismatch { .. })));
+    std::assert_matches!(swapped, Err(Error::ChecksumMismatch { .. }));
     registry.put(MANIFEST, image(registry, "md5:00"));
     let unhashed = pull(&folder, registry, &from).await;
-    assert!(matches!(unhashed, Err(Error::BadImage { .. })));
+    std::assert_matches!(unhashed, Err(Error::BadImage { .. }));
     drop(folder);
     assert_eq!(dir.path().read_dir().unwrap().count(), 0);
 }

@@ -52,10 +52,7 @@ async fn a_layer_is_pulled_once_and_a_moved_tag_is_followed() {
             .count(),
         2
     );
-    assert!(matches!(
-        pull(&fixture, ":1", 2).await,
-        Err(Error::TooLarge { .. })
-    ));
+    std::assert_matches!(pull(&fixture, ":1", 2).await, Err(Error::TooLarge { .. }));
 }
 
 #[tokio::test]
@@ -91,10 +88,7 @@ async fn an_image_a_swapped_manifest_and_a_swapped_layer_are_refused() {
         MANIFEST,
         manifest(&fixture, "application/vnd.oci.image.layer.v1.tar", "one"),
     );
-    assert!(matches!(
-        pull(&fixture, ":1", 9).await,
-        Err(Error::NotAPlugin { .. })
-    ));
+    std::assert_matches!(pull(&fixture, ":1", 9).await, Err(Error::NotAPlugin { .. }));
 
     let (manifest, pin) = (
         manifest(&fixture, "application/wasm", "one"),
@@ -103,20 +97,20 @@ async fn an_image_a_swapped_manifest_and_a_swapped_layer_are_refused() {
     fixture
         .server
         .put(&format!("/v2/team/step/manifests/{pin}"), manifest.clone());
-    assert!(matches!(
+    std::assert_matches!(
         pull(&fixture, &format!("@{pin}"), 9).await,
         Err(Error::ChecksumMismatch { .. })
-    ));
+    );
 
     fixture.server.put(MANIFEST, manifest);
     fixture.server.put(
         &format!("/v2/team/step/blobs/sha256:{}", sha256("one")),
         "two",
     );
-    assert!(matches!(
+    std::assert_matches!(
         pull(&fixture, ":1", 9).await,
         Err(Error::ChecksumMismatch { .. })
-    ));
+    );
 }
 
 #[test]

@@ -149,10 +149,10 @@ async fn a_bucket_is_asked_with_a_signature_and_cached_for_those_keys_alone() {
         head.contains("X-Amz-Signature=") && !head.contains("hunter2"),
         "{head}"
     );
-    assert!(matches!(
+    std::assert_matches!(
         fixture.get_from(&artifact, &sources("guess")).await,
         Err(Error::Denied { .. })
-    ));
+    );
 }
 
 #[tokio::test]
@@ -199,13 +199,13 @@ async fn local_files_are_judged_after_links() {
             "{name}"
         );
     }
-    assert!(matches!(
+    std::assert_matches!(
         small(&fixture, &url("root/absent"), 9).await,
         Err(Error::Missing { .. })
-    ));
+    );
 
     let by_default = small(&Fixture::new().await, &url("root/tool"), 9).await;
-    assert!(matches!(by_default, Err(Error::LocalFileForbidden { .. })));
+    std::assert_matches!(by_default, Err(Error::LocalFileForbidden { .. }));
     let anywhere = Fixture::with(Options {
         local_root: LocalFiles::Anywhere,
         ..Options::default()

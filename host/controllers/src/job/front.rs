@@ -93,9 +93,7 @@ impl KeyRecorder for JobFront {
             .seen_keys
             .get(&place)
             .is_some_and(|seen| seen == key);
-        agrees
-            .then_some(())
-            .ok_or_else(|| format!("KKHost {} has another key for {place}", self.run.host))
+        agrees.ok_or_else(|| format!("KKHost {} has another key for {place}", self.run.host))
     }
 }
 

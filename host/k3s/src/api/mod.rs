@@ -37,7 +37,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 /// A version with or without its `v`.
 pub(crate) fn parse_version(text: &str) -> Option<semver::Version> {
-    text.strip_prefix('v').unwrap_or(text).parse().ok()
+    text.trim_prefix('v').parse().ok()
 }
 
 /// The k3s release that a version means: the first one, unless it names another.

@@ -104,7 +104,7 @@ async fn a_secret_reaches_apply_but_not_resolve() {
         .resolve(&Context::default(), machine.clone())
         .await;
     let refusal = resolved.unwrap_err();
-    assert!(matches!(refusal, Error::Refused(_)));
+    std::assert_matches!(refusal, Error::Refused(_));
     assert_eq!(refusal.remedy(), "make the request in check or apply");
     guest.apply(&machine).await.unwrap();
     assert_eq!(machine.logged(), ["value of registry"]);
@@ -136,5 +136,5 @@ async fn a_resolution_that_is_not_json_names_the_plugin() {
         .unwrap()
         .resolve(&Context::default(), Machine::new())
         .await;
-    assert!(matches!(resolved, Err(Error::BadReply { plugin, .. }) if plugin == "guest"));
+    std::assert_matches!(resolved, Err(Error::BadReply { plugin, .. }) if plugin == "guest");
 }

@@ -107,7 +107,7 @@ impl Guest {
         let wasi = include_str!("wasi.wit").replace("plugin@0.1.0", &format!("plugin@{version}"));
         let package = wit.push_str("wasi.wit", &wasi).unwrap();
         let world = wit.select_world(&[package], None).unwrap();
-        embed_component_metadata(&mut module, &wit, world, StringEncoding::UTF8).unwrap();
+        embed_component_metadata(&mut module, &wit, world, StringEncoding::UTF8, false).unwrap();
         module
     }
 

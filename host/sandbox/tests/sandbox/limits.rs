@@ -95,10 +95,10 @@ async fn tables_count_as_memory() {
         apply: "(drop (table.grow $hoard (ref.null func) (i32.const 15000000)))",
         ..Guest::default()
     };
-    assert!(matches!(
+    std::assert_matches!(
         breach(guest.failure(Limits::default()).await),
         Breach::Memory { .. }
-    ));
+    );
 }
 
 #[tokio::test]

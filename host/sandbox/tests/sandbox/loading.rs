@@ -45,41 +45,35 @@ async fn one_digest_is_one_plugin_until_nobody_holds_it() {
 #[tokio::test]
 async fn each_wrong_kind_of_file_has_its_own_error() {
     let component = Guest::default().component();
-    assert!(matches!(refusal("").await, Error::NotWasm));
-    assert!(matches!(refusal("(component)").await, Error::NotWasm));
-    assert!(matches!(
+    std::assert_matches!(refusal("").await, Error::NotWasm);
+    std::assert_matches!(refusal("(component)").await, Error::NotWasm);
+    std::assert_matches!(
         refusal(Guest::default().core_module()).await,
         Error::CoreModule
-    ));
-    assert!(matches!(
-        refusal(component.slice(..100)).await,
-        Error::Damaged(_)
-    ));
-    assert!(matches!(
+    );
+    std::assert_matches!(refusal(component.slice(..100)).await, Error::Damaged(_));
+    std::assert_matches!(
         refusal(gzip(&component)[..100].to_vec()).await,
         Error::Damaged(_)
-    ));
-    assert!(matches!(
-        refusal(component.slice(..8)).await,
-        Error::WrongWorld(_)
-    ));
-    assert!(matches!(
+    );
+    std::assert_matches!(refusal(component.slice(..8)).await, Error::WrongWorld(_));
+    std::assert_matches!(
         refusal(vec![0; MAX_COMPONENT_BYTES + 1]).await,
         Error::TooLarge
-    ));
+    );
 }
 
 #[tokio::test]
 async fn a_giant_function_never_reaches_the_compiler() {
     let guest = Guest::applying("(drop (f64.const 0))".repeat(60_000).leak());
-    assert!(matches!(guest.load().await, Err(Error::FunctionTooLarge)));
+    std::assert_matches!(guest.load().await, Err(Error::FunctionTooLarge));
 }
 
 #[tokio::test]
 async fn a_gzip_bomb_is_too_large() {
     let four_gibibytes = gzip(&vec![0; 1 << 20]).repeat(4096);
     assert!(four_gibibytes.len() < MAX_COMPONENT_BYTES);
-    assert!(matches!(refusal(four_gibibytes).await, Error::TooLarge));
+    std::assert_matches!(refusal(four_gibibytes).await, Error::TooLarge);
 }
 
 #[tokio::test]

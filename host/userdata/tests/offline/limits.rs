@@ -99,10 +99,10 @@ fn a_template_cannot_loop_or_grow_without_end() {
 fn includes_are_limited_in_depth_and_number() {
     let circle = merging(vec!["http://site/self".into()]);
     let site = Site([("http://site/self", circle.clone().into())].into());
-    assert!(matches!(
+    std::assert_matches!(
         compile_with(circle, &site),
         Err(Error::TooLarge(Limit::IncludeDepth))
-    ));
+    );
     let children = |count| merging(vec![data_url(merging(Vec::new())); count]);
     assert!(compile(children(Limit::Includes.value())).is_ok());
     assert_eq!(

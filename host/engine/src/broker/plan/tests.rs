@@ -194,17 +194,14 @@ fn a_file_is_recorded_with_its_new_folders_and_backed_up_if_it_exists() {
         actions[0].record[1..3],
         [folder("/etc/systemd"), folder("/etc/systemd/system")]
     );
-    assert!(matches!(
-        actions[0].record[3],
-        Entry::Path { backup: None, .. }
-    ));
-    assert!(matches!(
+    std::assert_matches!(actions[0].record[3], Entry::Path { backup: None, .. });
+    std::assert_matches!(
         actions[1].record.last(),
         Some(Entry::Path {
             backup: Some(_),
             ..
         })
-    ));
+    );
     assert_eq!(actions[2].summary, "run systemctl daemon-reload");
 }
 

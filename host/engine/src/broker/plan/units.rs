@@ -43,7 +43,7 @@ impl Systemd {
     pub fn note_change(&mut self, path: &str) {
         let below = UNIT_FOLDERS.iter().find_map(|top| path.strip_prefix(top));
         let entry = below.and_then(|below| below.split('/').next());
-        let unit = entry.map(|entry| entry.strip_suffix(".d").unwrap_or(entry));
+        let unit = entry.map(|entry| entry.trim_suffix(".d"));
         self.changed.extend(unit.map(String::from));
     }
 

@@ -219,5 +219,5 @@ fn a_marked_machine_goes_first() {
         ..running(3, Datastore::Etcd)
     };
     facts.machines[1].marked = true;
-    assert!(matches!(decide(&facts), Step::Delete { machine, .. } if machine == "m1"));
+    std::assert_matches!(decide(&facts), Step::Delete { machine, .. } if machine == "m1");
 }

@@ -72,7 +72,7 @@ async fn a_command_that_cannot_be_sent_as_it_is_meant_is_refused() {
         });
         for command in bad {
             let error = shell.run(command).await.unwrap_err();
-            assert!(matches!(&error, Error::InvalidRequest(why) if !why.contains("secret")));
+            std::assert_matches!(&error, Error::InvalidRequest(why) if !why.contains("secret"));
         }
         assert_eq!(shell.stats().requests, 0);
     })

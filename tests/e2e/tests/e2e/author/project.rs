@@ -6,15 +6,15 @@ use std::process::Command;
 
 use anyhow::Result;
 use keyway_e2e::program;
-use keyway_lab::{Run, WasmToolchain};
+use keyway_lab::{Run, add_wasm_target};
 use tempfile::TempDir;
 
 /// A folder with a project in it. It is removed when this is dropped.
 pub struct Project(TempDir);
 
-/// Gives a command the Wasm toolchain, and the target folder that all projects share.
+/// Gives a command the Wasm target, and the target folder that all projects share.
 pub fn equip(command: &mut Command) -> Result<&mut Command> {
-    WasmToolchain::find()?.lend_to(command);
+    add_wasm_target()?;
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects");
     Ok(command.env("CARGO_TARGET_DIR", target))
 }
@@ -54,7 +54,7 @@ impl Project {
 
     /// The output of `cargo test`.
     pub fn test(&self) -> Result<String> {
-        equip(&mut WasmToolchain::find()?.cargo())?
+        equip(&mut Command::new("cargo"))?
             .current_dir(self.path(""))
             .arg("test")
             .run()

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use keyway_e2e::{checkout, program};
-use keyway_lab::{Run, WasmToolchain};
+use keyway_lab::Run;
 
 use super::project::equip;
 
@@ -36,10 +36,7 @@ fn the_tutorial_works_as_it_is_written() -> Result<()> {
     assert!(shown.concat().contains("hello from a pod"));
 
     let folder = tempfile::tempdir()?;
-    let mut path = vec![
-        program("keyway")?.parent().unwrap().to_owned(),
-        WasmToolchain::find()?.sysroot.join("bin"),
-    ];
+    let mut path = vec![program("keyway")?.parent().unwrap().to_owned()];
     path.extend(env::split_paths(&env::var_os("PATH").unwrap()));
     let output = equip(&mut Command::new("sh"))?
         .args(["-euc", &script])

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use keyway_e2e::{Cli, checkout, version};
-use keyway_lab::{Run, WasmToolchain, sha256};
+use keyway_lab::{Run, add_wasm_target, sha256};
 
 use super::cost::Cost;
 use super::ground::{Ground, keyway};
@@ -55,9 +55,9 @@ pub fn run(ground: &Ground, table: &mut Table) -> Result<()> {
     let project = lab.dir().join("project");
     let mut new = plugin(&["new", "own", "--role=step", "--dir"]);
     time("`plugin new`", "a step", new.arg(&project), "")?;
+    add_wasm_target()?;
     // Outside the lab, where cargo can reach its registry.
     let mut build = Command::new(&cli.program);
-    WasmToolchain::find()?.lend_to(&mut build);
     build
         .args(["plugin", "build"])
         .arg(&project)
