@@ -26,12 +26,11 @@ pub fn program(name: &str) -> Result<PathBuf> {
         return Ok(path::absolute(given)?);
     }
     let current = env::current_exe()?;
-    let mut candidates = current
-        .ancestors()
-        .skip(1)
-        .take(2)
-        .map(|folder| folder.join(name));
-    candidates
+    // A test lies some folders below the programs. Cargo tags the target folder, above them all.
+    let folders = current.ancestors().skip(1);
+    folders
+        .take_while(|folder| !folder.join("CACHEDIR.TAG").exists())
+        .map(|folder| folder.join(name))
         .find(|path| path.is_file())
         .with_context(|| format!("{name} is not built: use `cargo xtask`"))
 }
