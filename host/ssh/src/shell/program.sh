@@ -266,12 +266,19 @@ watchdog() {
     done
 }
 
+# A terminal that hangs up ends the input and also sends signals, which must not cut this short.
+stop_serving() {
+    trap '' EXIT HUP INT PIPE QUIT TERM
+    kill_jobs
+    echo quit >&5
+    exit
+}
+
 serve() {
     exec 5>&1 >/dev/null
     read -r server _ </proc/self/stat
     watchdog </dev/null &
-    trap 'kill_jobs; echo quit >&5' EXIT
-    trap exit HUP PIPE TERM
+    trap stop_serving EXIT HUP INT PIPE QUIT TERM
     locked=
     while read -r tag line && [ "$tag" = "$nonce" ]; do
         echo >lease
@@ -279,7 +286,7 @@ serve() {
         # Makes the shell forget the jobs that have ended.
         jobs
     done
-    exit
+    stop_serving
 }
 
 say() {
@@ -338,7 +345,9 @@ for old in "${folder%.*}".*; do
 done
 { mkdir "$folder" && cd "$folder" && echo >open; } || unfit "cannot write in $2"
 if command -v gzip >/dev/null; then say gzip; fi
-trap : HUP PIPE TERM
+# Commands would inherit signals that are ignored, so until they have ended these are only caught.
+trap : HUP INT PIPE QUIT TERM
 serve | report
+trap '' HUP INT PIPE QUIT TERM
 remove_folder
 say closed

@@ -82,6 +82,30 @@ async fn closing_fails_the_running_commands_and_kills_them() {
     .await;
 }
 
+/// A terminal that hangs up ends the input and sends signals, in any order.
+#[tokio::test]
+async fn a_signal_during_the_clean_up_spares_no_command() {
+    // Opening the FIFO, which sorts before the command's file, meets the clean-up halfway.
+    const INTERRUPT: &str = r#"exec 3>0.pid; rm 0.pid; kill -s "$0" -- "-${PWD##*.}""#;
+    for signal in ["HUP", "INT", "PIPE", "QUIT", "TERM"] {
+        println!("with {signal}");
+        on_each_shell(async |machine, shell| {
+            let command = machine.script(&format!("mkfifo \"$(echo run/*)/0.pid\"; {STUBBORN}"));
+            let (_, interrupted) = tokio::join!(shell.run(command), async {
+                eventually(|| machine.pid_runs()).await;
+                let interrupt = tokio::process::Command::new("sh")
+                    .args(["-c", INTERRUPT, signal])
+                    .current_dir(&machine.private_folders()[0])
+                    .status();
+                tokio::join!(interrupt, shell.clone().close()).0
+            });
+            assert!(interrupted.unwrap().success());
+            eventually(|| !machine.pid_runs() && machine.private_folders().is_empty()).await;
+        })
+        .await;
+    }
+}
+
 #[tokio::test]
 async fn dropping_the_last_clone_ends_the_shell() {
     on_each_shell(async |machine, shell| {

@@ -46,6 +46,8 @@ impl Machine {
             .env("LC_ALL", "C")
             .env("PATH", "/usr/bin:/bin");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        // As under sshd, so that a test can signal all of it.
+        command.process_group(0);
         let mut child = tokio::process::Command::from(command).spawn().unwrap();
         let mut stdout = BufReader::new(child.stdout.take().unwrap());
         stdout.read_line(&mut String::new()).await.unwrap();
