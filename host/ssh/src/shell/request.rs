@@ -91,8 +91,11 @@ impl Nonce {
 
 /// Reads one line and runs it. On a terminal, bash's `read` would take more than that line.
 pub(super) fn loader() -> String {
+    // Before it exits, sudo writes what is left of the input to its terminal, and spins for ever if
+    // that is full. So the terminal is read until it closes, whatever has become of the shell.
+    let relay = r#"trap "" HUP; cat; exec 3<&0; cat <&3 >/dev/null &"#;
     format!(
-        r#"load() {{ echo "$0{READY}"; read -r line && eval "$line"; }}; if [ -t 0 ]; then stty raw -echo -iexten; cat | load; else load; fi"#
+        r#"load() {{ echo "$0{READY}"; read -r line && eval "$line"; }}; if [ -t 0 ]; then stty raw -echo -iexten; ({relay}) | load; else load; fi"#
     )
 }
 

@@ -7,6 +7,8 @@ use crate::machine::*;
 
 const LOCK: &str = "/run/lock/keyway";
 const LONG: Duration = Duration::from_secs(60);
+const NOTHING_IS_LEFT: &str =
+    "! ls -d /run/keyway* && ! ps -e -o args | grep -E '^cat|^sleep|keyway[0-9a-f]{16}'";
 
 async fn until(machine: &Machine, condition: &str) {
     let waiting = async {
@@ -14,7 +16,11 @@ async fn until(machine: &Machine, condition: &str) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::time::timeout(LONG, waiting).await.expect(condition);
+    assert!(
+        tokio::time::timeout(LONG, waiting).await.is_ok(),
+        "never true: {condition}\n{}",
+        machine.sh("ps -e -o stat,args | cut -c -100")
+    );
 }
 
 #[tokio::test]
@@ -160,12 +166,39 @@ async fn after_a_cut_the_jobs_are_dead_the_lock_is_free_and_the_upload_resumes()
         assert!(second.stats().bytes_sent < 7_100_000);
         second.close().await;
         assert_eq!(machine.sh("ls /root; rm /root/file"), "file");
-        until(
-            &machine,
-            "! ls -d /run/keyway* && ! ps -e -o args | grep -E '^sleep|keyway[0-9a-f]{16}'",
-        )
-        .await;
+        until(&machine, NOTHING_IS_LEFT).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs root: run by cargo xtask test"]
+async fn sudo_ends_after_a_cut_though_its_terminal_is_full() {
+    let machine = Machine::boot(&[]);
+    machine.sudoers("ops ALL=(ALL) ALL\nDefaults requiretty, use_pty");
+    let relay = machine
+        .lab
+        .relay(&machine.host, Duration::ZERO, None)
+        .unwrap();
+    let holder = connect(&machine.root()).await.unwrap();
+    assert!(holder.lock(LOCK, Duration::ZERO).await.unwrap());
+    let shell = connect(&Target {
+        port: relay.port(),
+        ..machine.ops(Some(PASSWORD))
+    })
+    .await
+    .unwrap();
+    // A shell that waits for the lock reads nothing.
+    let unread = Command {
+        stdin: vec![0; 1_000_000].into(),
+        ..Command::new(["true"])
+    };
+    let (locked, ..) = tokio::join!(shell.lock(LOCK, LONG), shell.run(unread), async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        relay.cut();
+    });
+    assert!(locked.unwrap_err().is_connection_lost());
+    holder.close().await;
+    until(&machine, NOTHING_IS_LEFT).await;
 }
 
 #[tokio::test]
