@@ -17,7 +17,7 @@ begin() {
 	login=$1
 	{ create_private "$journal" && create_private "$scratch.discards"; } || fail "cannot write to $state"
 	trap tidy_up EXIT
-	trap 'fail "the bootstrap was stopped by a signal"' HUP INT TERM
+	trap 'tidy_up; fail "the bootstrap was stopped by a signal"' HUP INT TERM
 }
 
 # Makes an empty file that only root can read, unless there is one.
@@ -52,7 +52,9 @@ end_checks() {
 
 discard_at_end() { printf '%s\n' "$@" >>"$scratch.discards" || fail "cannot write to $state"; }
 
+# What it removes may hold tokens, so no signal may cut it short.
 tidy_up() {
+	trap '' EXIT HUP INT TERM
 	for path in $unit_drop_ins; do
 		rm -f "$path" && rmdir --ignore-fail-on-non-empty "${path%/*}"
 	done

@@ -41,6 +41,33 @@ runcmd: ['{join} /run/join/config && echo success > {SENTINEL}', '{}']",
 
 #[test]
 #[ignore = "needs root: run by cargo xtask test"]
+fn a_signal_while_tidying_up_leaves_no_token() -> Result<()> {
+    // Signals the script and itself, as systemd does when it stops the unit.
+    const RM: &str =
+        "#!/bin/sh\n[ ! -e /run/ending ] || kill -s TERM $PPID $$\nexec /bin/rm \"$@\"";
+    let lab = Lab::new()?;
+    let host = lab.host("node")?;
+    host.write("/usr/local/bin/rm", RM)?;
+    host.sh("chmod +x /usr/local/bin/rm")?;
+    for (last, succeeds) in [("true", true), ("kill -s TERM $PPID", false)] {
+        let document = format!(
+            "#cloud-config
+write_files: [{{path: /run/join/config, content: PLANTED-MARKER}}]
+runcmd: ['touch /run/ending', '{last}']"
+        );
+        host.write(
+            &format!("{STATE}/script"),
+            common::compile(document)?.script,
+        )?;
+        let ran = host.sh(&format!("KEYWAY_STATE={STATE} sh {STATE}/script"));
+        host.sh("/bin/rm /run/ending; test ! -e /run/join/config")?;
+        assert_eq!(ran.is_ok(), succeeds, "{ran:?}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root: run by cargo xtask test"]
 fn no_program_is_given_content_or_a_password_as_an_argument() -> Result<()> {
     let lab = Lab::new()?;
     let host = lab.host_with("node", &["strace"])?;
