@@ -66,7 +66,7 @@ async fn tend(api: &Service, etcd: &Service) -> Result<()> {
         let patch = if metadata["deletionTimestamp"].is_string() {
             json!({"$deleteFromPrimitiveList/finalizers": [FINALIZER]})
         } else if is_asked && name.is_some() {
-            json!({"annotations": {REMOVED: name, NAME: null, ADDRESS: null}})
+            json!({"annotations": {REMOVED: name, REMOVE: null, NAME: null, ADDRESS: null}})
         } else {
             report(api, &path, node, member).await?;
             continue;
