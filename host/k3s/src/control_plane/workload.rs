@@ -130,6 +130,7 @@ mod tests {
             (json!({MEMBER_NAME: "a"}), Member::In),
             (json!({MEMBER_NAME: "a", REMOVE: "true"}), Member::Leaving),
             (json!({REMOVE: "true", REMOVED_NAME: "a"}), Member::Out),
+            (json!({REMOVED_NAME: "a"}), Member::Out),
             (
                 json!({MEMBER_NAME: "a", REMOVE: "true", REMOVED_NAME: "a"}),
                 Member::Out,
