@@ -14,6 +14,9 @@ const MEMORY: f64 = (8 << 20) as f64;
 /// Above this, unpacking on the machine or packing on one thread would be the bottleneck. In bytes
 /// a second.
 const FAST_LINK: f64 = 20e6;
+/// OpenSSH 9 grows its buffer up to this size by copying all of it for each packet, so the first
+/// bytes are slow on any link.
+const WARM_UP: usize = 4 << 20;
 
 /// A speed that favours the latest measurements.
 #[derive(Default)]
@@ -42,12 +45,17 @@ impl Speed {
 #[derive(Default)]
 pub(super) struct Link {
     speed: Speed,
+    /// Leaves out [`WARM_UP`].
+    warm_speed: Speed,
     total: usize,
 }
 
 impl Link {
     pub fn record(&mut self, bytes: usize, took: Duration) {
         self.speed.record(bytes, took);
+        if self.total >= WARM_UP {
+            self.warm_speed.record(bytes, took);
+        }
         self.total = self.total.saturating_add(bytes);
     }
 
@@ -65,7 +73,7 @@ impl Link {
     /// Many links that are slow only because they share our processors gain nothing from more
     /// work on those, so the `share` of a thread that this one can expect counts too.
     pub fn is_worth_gzip(&self, share: f64, compression: &Speed) -> bool {
-        self.speed.per_second() < (FAST_LINK * share).min(compression.per_second() / 2.0)
+        self.warm_speed.per_second() < (FAST_LINK * share).min(compression.per_second() / 2.0)
     }
 }
 
@@ -98,6 +106,17 @@ mod tests {
         assert!(!link(5e6).is_worth_gzip(1.0, &starved));
         assert!(!link(1e8).is_worth_gzip(1.0, &unknown));
         assert!(!Link::default().is_worth_gzip(1.0, &unknown));
+    }
+
+    #[test]
+    fn a_slow_start_does_not_pass_for_a_slow_link() {
+        let mut link = Link::default();
+        for _ in 0..100 {
+            let size = link.chunk_size();
+            let speed = if link.total < WARM_UP { 5e6 } else { 1e8 };
+            link.record(size, Duration::from_secs_f64(size as f64 / speed));
+            assert!(!link.is_worth_gzip(1.0, &Speed::default()));
+        }
     }
 
     #[test]

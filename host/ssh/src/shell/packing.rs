@@ -30,6 +30,11 @@ struct Pool {
     runtime: io::Result<Runtime>,
 }
 
+/// How many connections are sending a file just now.
+pub(super) fn senders() -> usize {
+    Arc::strong_count(&POOL) - 1
+}
+
 /// Held by each upload while it sends, whether it compresses or not.
 pub(super) struct Packer(Arc<Pool>);
 
@@ -40,8 +45,7 @@ impl Packer {
 
     /// How much of one thread it would get if all that are sending now compressed.
     pub fn share(&self) -> f64 {
-        let senders = Arc::strong_count(&self.0) - 1;
-        (self.0.threads as f64 / senders as f64).min(1.0)
+        (self.0.threads as f64 / senders() as f64).min(1.0)
     }
 
     pub async fn pack(&self, extent: Extent) -> io::Result<Vec<u8>> {

@@ -129,7 +129,7 @@ input() {
 
 # is_large FILE [SIZE]. Asking for the size would cost a process, so without it a program counts.
 is_large() {
-    if [ "$#" = 2 ]; then [ "$2" -gt 4000000 ]; else [ -x "$1" ]; fi
+    if [ "$#" = 2 ]; then [ "$2" -gt 1000000 ]; else [ -x "$1" ]; fi
 }
 
 # sha256 FILE [SIZE]: prints the hash, a space and more. OpenSSL is slow to start, but it uses the

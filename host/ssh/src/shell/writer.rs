@@ -15,17 +15,20 @@ use tokio::{
     time::timeout,
 };
 
-use super::session::{BACKSTOP, Session};
+use super::{
+    packing::senders,
+    session::{BACKSTOP, Session},
+};
 use crate::{Error, error::printable};
 
 /// How much of a file is in memory at a time.
 const PIECE: usize = 128 << 10;
 /// The SSH library queues ten packets and buffers as many again, for each connection.
 const PACKET: usize = 16 << 10;
-/// Half as many packets take less time at both ends. Only a fast link gets chunks this large,
-/// and so only a few connections can.
+/// Half as many packets take less time at both ends, most of all while sshd grows its buffer.
 const LARGE_PACKET: usize = 32 << 10;
-const LARGE_CHUNK: usize = 4 << 20;
+/// How many connections may spend the memory for large packets.
+const FEW_SENDERS: usize = 16;
 
 pub(super) enum Outgoing {
     Bytes(Vec<u8>),
@@ -88,9 +91,9 @@ impl<W: AsyncWrite + Unpin> Writer<'_, W> {
     /// The outer error is the channel's, the inner one the file's.
     async fn write_extent(&mut self, extent: Extent) -> Result<io::Result<Duration>, Error> {
         let (mut took, mut readable) = (Duration::ZERO, Ok(()));
-        let packet = match extent.length {
-            ..LARGE_CHUNK => PACKET,
-            _ => LARGE_PACKET,
+        let packet = match senders() {
+            ..=FEW_SENDERS => LARGE_PACKET,
+            _ => PACKET,
         };
         let mut buffer = Vec::new();
         for start in (0..extent.length).step_by(PIECE) {

@@ -119,7 +119,7 @@ async fn a_slow_link_gets_gzip_if_the_machine_has_it() {
     };
     assert!(sent(12_000_000).await < 9_000_000);
     machine.sh("rm /bin/gzip");
-    assert!(sent(5_000_000).await > 5_000_000);
+    assert!(sent(8_000_000).await > 8_000_000);
 }
 
 #[tokio::test]
